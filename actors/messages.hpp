@@ -137,10 +137,11 @@ using follower_actor =
 TROUPE_FIELDS(error_info, x.kind, x.message, x.param)
 TROUPE_FIELDS(token_bias, x.token, x.bias)
 TROUPE_FIELDS(penalties, x.repetition, x.frequency, x.presence)
+TROUPE_FIELDS(row_readouts, x.logits, x.hidden_state)
 TROUPE_FIELDS(sampling_params, x.logit_bias, x.penalty, x.temperature, x.min_p, x.top_k, x.top_p,
-              x.seed, x.top_logprobs)
+              x.seed, x.top_logprobs, x.readouts)
 TROUPE_FIELDS(token_logprob, x.token, x.logprob)
-TROUPE_FIELDS(sampled_token, x.token, x.logprob, x.top)
+TROUPE_FIELDS(sampled_token, x.token, x.logprob, x.top, x.rank, x.logits, x.hidden_state)
 TROUPE_FIELDS(sequence_id, x.stream, x.choice)
 TROUPE_FIELDS(cache_scope, x.salt, x.private_name)
 TROUPE_FIELDS(token_window, x.keep, x.size, x.dropped)

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/adapter_weights.hpp"
 #include "base/batch.hpp"
 #include "base/block_access.hpp"
 #include "base/communicator.hpp"
@@ -49,6 +50,7 @@ struct step_limits {
   int experts = 0;     ///< The model's, wherever they are.
   int expert_choices = 0;
   split_rule split;
+  adapter_limits adapters;
 };
 
 /// Calls a step's operations.

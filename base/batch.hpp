@@ -35,6 +35,7 @@ struct batch_run {
   int first_position = 0;
   std::span<const block_id> blocks;  ///< The sequence's block table, up to the run's end.
   window_view window;
+  adapter_slot adapter = no_adapter;
 
   int end_place() const { return window.place(first_position + row_count); }
 };
@@ -54,6 +55,8 @@ struct batch {
   std::vector<sample_request> outputs;  ///< By ascending row.
   /// Only in a team of several replicas. Such a batch may have no rows.
   std::optional<step_round> agreed_round;
+  /// The outputs' masks are yet to be made; see `language_model::choose`.
+  bool has_late_masks = false;
 
   int rows() const { return static_cast<int>(tokens.size()); }
 
@@ -68,11 +71,14 @@ struct batch {
     runs.clear();
     outputs.clear();
     agreed_round.reset();
+    has_late_masks = false;
   }
 
   void add_run(std::span<const token_id> run_tokens, int first_position,
-               std::span<const block_id> blocks, const window_view& window = {}) {
-    runs.push_back({rows(), static_cast<int>(run_tokens.size()), first_position, blocks, window});
+               std::span<const block_id> blocks, const window_view& window = {},
+               adapter_slot adapter = no_adapter) {
+    runs.push_back(
+        {rows(), static_cast<int>(run_tokens.size()), first_position, blocks, window, adapter});
     int position = first_position;
     for (const token_id token : run_tokens) {
       tokens.push_back(token);

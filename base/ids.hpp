@@ -10,6 +10,10 @@ using token_id = std::int32_t;
 /// A page of the KV cache: a fixed number of positions, in every layer.
 using block_id = std::int32_t;
 
+/// One of the places that a device has for LoRA adapters, counted from 0.
+using adapter_slot = std::int32_t;
+constexpr adapter_slot no_adapter = -1;
+
 /// A request, unique for the life of the process.
 enum class stream_id : std::uint64_t {};
 

@@ -19,6 +19,18 @@ struct token_bias {
   float bias = 0;
 };
 
+/// What the host gets of an output, beside its token.
+struct row_readouts {
+  bool logits = false;
+  bool hidden_state = false;
+
+  bool any() const { return logits || hidden_state; }
+  bool operator==(const row_readouts&) const = default;
+};
+
+/// So many of a step's outputs may have readouts.
+constexpr int max_step_readouts = 64;
+
 /// How a sequence picks its tokens. They apply in the order of the fields.
 struct sampling_params {
   std::vector<token_bias> logit_bias;  ///< At most one for each token.
@@ -29,6 +41,7 @@ struct sampling_params {
   float top_p = 1;
   std::uint64_t seed = 0;
   int top_logprobs = -1;  ///< How many alternatives to report; -1 reports no log-probabilities.
+  row_readouts readouts;
 
   bool is_greedy() const { return temperature < least_temperature || top_k == 1 || top_p == 0; }
   bool adjusts_scores() const { return !logit_bias.empty() || penalty != penalties{}; }
@@ -61,6 +74,9 @@ struct sampling_defaults {
 constexpr double least_repetition_penalty = 0.01;
 constexpr double greatest_repetition_penalty = 100;
 
+/// Stands for the token when the model's output holds no usable number.
+constexpr token_id no_token = -1;
+
 /// Asks for the token after one row of a batch.
 struct sample_request {
   int row = 0;
@@ -73,6 +89,9 @@ struct sample_request {
   /// `generation` stays the same. Generations start at 1.
   int slot = 0;
   std::uint64_t generation = 0;
+  /// If there is one, it is scored instead of a token being chosen, and may be padding. Only
+  /// `top_logprobs` and `readouts` count then, and the slot may have any number of such outputs.
+  token_id given_token = no_token;
 };
 
 struct token_logprob {
@@ -82,14 +101,14 @@ struct token_logprob {
   bool operator==(const token_logprob&) const = default;
 };
 
-/// Stands for the token when the model's output holds no usable number.
-constexpr token_id no_token = -1;
-
 /// Log-probabilities are the model's own, before bias, penalties, temperature and truncation.
 struct sampled_token {
   token_id token = no_token;
   float logprob = 0;
   std::vector<token_logprob> top;  ///< The likeliest first.
+  int rank = 0;  ///< Only of a given token with log-probabilities: its place in that order, from 1.
+  std::vector<float> logits;        ///< With padding.
+  std::vector<float> hidden_state;  ///< After the final norm.
 
   bool operator==(const sampled_token&) const = default;
 };
