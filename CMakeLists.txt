@@ -7,6 +7,7 @@ set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/precompiled.cmake)
 
 # One library per folder, from every source in it. The remaining arguments are what it links.
 function(troupe_library folder)
@@ -15,6 +16,13 @@ function(troupe_library folder)
   add_library(troupe_${folder} STATIC ${sources})
   target_include_directories(troupe_${folder} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(troupe_${folder} PUBLIC ${ARGN})
+  if(folder STREQUAL "base")
+    # The GPU module links it too.
+    set_target_properties(troupe_base PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    troupe_use_precompiled(troupe_base precompiled_for_modules)
+  else()
+    troupe_use_precompiled(troupe_${folder} precompiled)
+  endif()
 endfunction()
 
 troupe_library(base nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads)

@@ -68,7 +68,6 @@ if(NOT architectures)
 endif()
 
 # The host's side is the same objects in the real module and in the emulated one.
-set_target_properties(troupe_base PROPERTIES POSITION_INDEPENDENT_CODE ON)
 file(GLOB gpu_host_sources CONFIGURE_DEPENDS gpu/*.cpp)
 # The emulator has its own way to find NCCL's functions.
 list(FILTER gpu_host_sources EXCLUDE REGEX "/nccl_loader\\.cpp$")
@@ -77,6 +76,7 @@ add_library(troupe_gpu_host OBJECT ${gpu_host_sources})
 target_link_libraries(troupe_gpu_host PUBLIC troupe_base)
 target_include_directories(troupe_gpu_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 set_target_properties(troupe_gpu_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
+troupe_use_precompiled(troupe_gpu_host precompiled_for_modules)
 
 # A module exports one symbol, so that it shares no function with the program by accident.
 function(troupe_gpu_module target)

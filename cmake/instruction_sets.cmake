@@ -6,7 +6,7 @@ set(avx512_bf16_flags ${avx512_flags} -mavx512bf16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(set avx2 avx512 avx512_bf16)
     set_source_files_properties(cpu/kernels/${set}.cpp PROPERTIES
-      COMPILE_OPTIONS "-O2;${${set}_flags}")
+      COMPILE_OPTIONS "-O2;${${set}_flags}" SKIP_PRECOMPILE_HEADERS ON)
   endforeach()
 endif()
 

@@ -29,7 +29,8 @@ find_program(ccache_program ccache)
 if(ccache_program)
   # Paths relative to the checkout let one cache serve every clone.
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
-    CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${ccache_program})
+    CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+    CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_PCH_EXTSUM=1 ${ccache_program})
 endif()
 
 include(CheckLinkerFlag)

@@ -27,6 +27,7 @@ UNUSED_PASS_LIFE_S = 30 * 24 * 3600
 # Only the flags that shape the parsed code are passed on; clang does not know all the others.
 JOINED_FLAGS = ("-D", "-U", "-I", "-std=", "-m", "-O", "-pthread")
 SEPARATE_FLAGS = ("-isystem", "-include")
+PRECOMPILED_HEADER = "cmake_pch.hxx"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ def parsing_flags(command: str) -> list[str]:
     words = iter(shlex.split(command))
     for word in words:
         if word in SEPARATE_FLAGS:
-            flags += [word, next(words)]
+            value = next(words)
+            if Path(value).name != PRECOMPILED_HEADER:
+                flags += [word, value]
         elif word.startswith(JOINED_FLAGS):
             flags.append(word)
     return flags
@@ -69,6 +72,8 @@ def read_units(build: Path) -> list[Unit]:
         words = shlex.split(entry["command"])
         # Kernels are checked as the emulator compiles them.
         if any(Path(word).name == "nvcc" for word in words):
+            continue
+        if resolved(build, entry["file"]).is_relative_to(build):
             continue
         known = inputs.get(words[words.index("-o") + 1], [])
         units.append(Unit(resolved(build, entry["file"]), parsing_flags(entry["command"]), known))

@@ -3,6 +3,13 @@ find_package(Catch2 REQUIRED)
 # Tests spend their time in the libraries, so optimizing them would only slow the build.
 add_compile_options(-O0)
 
+if(Catch2_VERSION VERSION_LESS 3)
+  troupe_precompile(precompiled_for_tests <catch2/catch.hpp>)
+else()
+  troupe_precompile(precompiled_for_tests <catch2/catch_all.hpp>)
+endif()
+target_link_libraries(precompiled_for_tests PRIVATE Catch2::Catch2)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC troupe_base Catch2::Catch2)
@@ -15,6 +22,7 @@ function(troupe_tests folder)
   endif()
   add_executable(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE test_support troupe_${folder} ${ARGN})
+  troupe_use_precompiled(${folder}_tests precompiled_for_tests)
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
 endfunction()
@@ -32,7 +40,7 @@ troupe_tests(cli)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(cpu/emulated_bf16_dot.cpp PROPERTIES
-    COMPILE_OPTIONS "-O2;${avx2_flags}")
+    COMPILE_OPTIONS "-O2;${avx2_flags}" SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 find_library(boost_context_library boost_context)

@@ -11,5 +11,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(gpu_tests ${sources})
 target_link_libraries(gpu_tests PRIVATE
   test_support troupe_selftest troupe_gpu_host troupe_gpu_kernels_emulated)
+troupe_use_precompiled(gpu_tests precompiled_for_tests)
 add_test(NAME gpu COMMAND gpu_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(gpu PROPERTIES TIMEOUT 900)
