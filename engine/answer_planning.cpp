@@ -77,7 +77,8 @@ output_constraint constraint_for(const served_model& model, const call_demands& 
 }  // namespace
 
 answer_plan plan_answer(const served_model& model, const generation_request& request,
-                        std::span<const token_id> prompt_tokens, std::uint64_t id_seed) {
+                        const json& tools, std::span<const token_id> prompt_tokens,
+                        std::uint64_t id_seed) {
   const auto* chat = std::get_if<chat_prompt>(&request.prompts.front());
   if (chat == nullptr || request.new_context) {
     return {};
@@ -94,8 +95,7 @@ answer_plan plan_answer(const served_model& model, const generation_request& req
   if (plan.begins_in_reasoning || !plan.reasoning_open.empty()) {
     add_closing(model.tokenizer->decode(request.thinking_end_tokens, false), plan);
   }
-  if (const json tools = checked_tools(chat->tools);
-      !tools.empty() && chat->tools.choice != tool_choice::none) {
+  if (!tools.empty()) {
     const call_format& format = call_format_of(*model.chat_template);
     plan.call_format = format.name;
     plan.tools = offered_tools(tools, format);
@@ -104,7 +104,7 @@ answer_plan plan_answer(const served_model& model, const generation_request& req
 }
 
 answer_rules rules_for(const served_model& model, const generation_request& request,
-                       answer_plan& plan) {
+                       const json& tools, answer_plan& plan) {
   answer_rules rules{.constraint = request.constraint};
   const auto* chat = std::get_if<chat_prompt>(&request.prompts.front());
   if (chat == nullptr) {
@@ -127,7 +127,6 @@ answer_rules rules_for(const served_model& model, const generation_request& requ
     rules.begins_in_reasoning = plan.begins_in_reasoning;
   }
   if (may_call) {
-    const json tools = checked_tools(chat->tools);
     const call_demands demands{tools, chat->tools, call_format_named(plan.call_format),
                                request.constraint, before_content};
     plan.is_enforced = needs_grammar(demands);

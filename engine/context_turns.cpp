@@ -30,16 +30,16 @@ void add_messages(json& messages, const std::string& more_json) {
 }
 
 /// The turn that `chat` begins, still without its count of tokens.
-context_turn next_turn(const context_content& context, const chat_prompt& chat,
+context_turn next_turn(const context_content& context, const chat_prompt& chat, const json& tools,
                        const prompt_options& options) {
-  context_turn turn{0, chat.messages_json, template_variables(chat), options.split_special_tokens};
+  json variables = json::object();
+  bool splits_special_tokens = options.split_special_tokens;
   if (!context.turns.empty()) {
-    json variables = parse_json(context.turns.back().variables_json, "chat_template_kwargs");
-    variables.update(parse_json(turn.variables_json, "chat_template_kwargs"));
-    turn.variables_json = variables.dump();
-    turn.splits_special_tokens |= context.turns.back().splits_special_tokens;
+    variables = parse_json(context.turns.back().variables_json, "chat_template_kwargs");
+    splits_special_tokens |= context.turns.back().splits_special_tokens;
   }
-  return turn;
+  variables.update(template_variables(chat, tools));
+  return {0, chat.messages_json, variables.dump(), splits_special_tokens};
 }
 
 /// What the template writes after the content of the last of `earlier`, when `next` follows. That
@@ -184,11 +184,11 @@ void check_context_use(const generation_request& request, const context_snapshot
 }
 
 std::vector<token_id> encode_after(const served_model& model, const context_content& context,
-                                   const prompt& input, prompt_options options) {
+                                   const prompt& input, const json& tools, prompt_options options) {
   // A template may write a message differently by what stands around it, so it sees them all.
   if (const auto* given = std::get_if<chat_prompt>(&input);
       given != nullptr && !context.turns.empty()) {
-    const context_turn next = next_turn(context, *given, options);
+    const context_turn next = next_turn(context, *given, tools, options);
     chat_prompt chat{next.messages_json, next.variables_json, given->add_generation_prompt,
                      given->continues_final_message};
     options.split_special_tokens = next.splits_special_tokens;
@@ -207,13 +207,13 @@ std::vector<token_id> encode_after(const served_model& model, const context_cont
   if (!context.tokens.empty()) {
     options.add_special_tokens = options.add_special_tokens.value_or(false);
   }
-  std::vector<token_id> tokens = encode_prompt(model, input, options);
+  std::vector<token_id> tokens = encode_prompt(model, input, tools, options);
   tokens.insert(tokens.begin(), context.tokens.begin(), context.tokens.end());
   return tokens;
 }
 
-context_commit draft_commit(const generation_request& request, const context_snapshot& context,
-                            const sequence_spec& sequence) {
+context_commit draft_commit(const generation_request& request, const json& tools,
+                            const context_snapshot& context, const sequence_spec& sequence) {
   context_commit draft{.sequence = sequence.id,
                        .label = request.new_context.value_or(context_label{request.context}),
                        .revision = request.new_context ? 0 : context.revision,
@@ -222,8 +222,8 @@ context_commit draft_commit(const generation_request& request, const context_sna
   const auto* chat = std::get_if<chat_prompt>(&request.prompts.front());
   if (chat != nullptr ? is_conversation(context.content) : !context.content.turns.empty()) {
     std::vector<context_turn>& turns = draft.content.turns = context.content.turns;
-    turns.push_back(
-        next_turn(context.content, chat != nullptr ? *chat : chat_prompt{}, request.encoding));
+    turns.push_back(next_turn(context.content, chat != nullptr ? *chat : chat_prompt{}, tools,
+                              request.encoding));
     turns.back().tokens = sequence.prompt_length;
   }
   return draft;

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "base/json.hpp"
 #include "cache/context_command.hpp"
 #include "engine/request.hpp"
 #include "engine/sequence.hpp"
@@ -19,12 +20,13 @@ void check_context_use(const generation_request& request, const context_snapshot
 void check_window(const served_model& model, const token_window& window);
 
 /// The context's tokens and the prompt's. An empty context gives what `encode_prompt` does.
+/// Here and below, `tools` are the prompt's usable tools.
 std::vector<token_id> encode_after(const served_model& model, const context_content& context,
-                                   const prompt& input, prompt_options options);
+                                   const prompt& input, const json& tools, prompt_options options);
 
 /// What the request is to keep, still without its answer.
-context_commit draft_commit(const generation_request& request, const context_snapshot& context,
-                            const sequence_spec& sequence);
+context_commit draft_commit(const generation_request& request, const json& tools,
+                            const context_snapshot& context, const sequence_spec& sequence);
 
 /// Completes the draft of an append. That of a new context stays as it is.
 void add_answer(context_commit& draft, std::span<const token_id> tokens,

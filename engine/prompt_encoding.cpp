@@ -26,7 +26,7 @@ void shield_strings(const tokenizer& reader, json& value) {
 
 json messages_for_template(const served_model& model, const chat_prompt& chat, bool shield) {
   json messages = parse_json(chat.messages_json, "messages");
-  parse_call_arguments(messages);
+  check_call_arguments(messages);
   for (json& message : messages) {
     // OpenAI's newer name for the system role, which most templates would drop or refuse.
     if (message["role"] == "developer" && !model.chat_template->mentions_role("developer")) {
@@ -62,7 +62,7 @@ std::string render_unfinished(const chat_template& source, json messages,
 }
 
 std::vector<token_id> encode_chat(const served_model& model, const chat_prompt& chat,
-                                  const prompt_options& options) {
+                                  const json& tools, const prompt_options& options) {
   if (model.chat_template == nullptr) {
     throw error(
         "this model has no chat template; use /v1/completions, or start the server with "
@@ -72,7 +72,7 @@ std::vector<token_id> encode_chat(const served_model& model, const chat_prompt& 
   const bool shield = options.split_special_tokens;
   const chat_template& source = *model.chat_template;
   json messages = messages_for_template(model, chat, shield);
-  json variables = parse_json(template_variables(chat), "chat_template_kwargs");
+  json variables = template_variables(chat, tools);
   if (shield && variables.contains("tools")) {
     shield_strings(*model.tokenizer, variables["tools"]);
   }
@@ -87,12 +87,30 @@ std::vector<token_id> encode_chat(const served_model& model, const chat_prompt& 
 
 }  // namespace
 
+json usable_tools(const prompt& input) {
+  const auto* chat = std::get_if<chat_prompt>(&input);
+  if (chat == nullptr) {
+    return json::array();
+  }
+  json tools = checked_tools(chat->tools);
+  // A model that is shown tools and may not call them writes its calls as text.
+  if (chat->tools.choice == tool_choice::none) {
+    tools.clear();
+  }
+  return tools;
+}
+
 std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,
                                     const prompt_options& options) {
+  return encode_prompt(model, input, usable_tools(input), options);
+}
+
+std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,
+                                    const json& tools, const prompt_options& options) {
   std::vector<token_id> tokens;
   const auto* chat = std::get_if<chat_prompt>(&input);
   if (chat != nullptr) {
-    tokens = encode_chat(model, *chat, options);
+    tokens = encode_chat(model, *chat, tools, options);
   } else if (const auto* text = std::get_if<std::string>(&input)) {
     tokens = model.tokenizer->encode(
         *text, {.add_special_tokens = options.add_special_tokens.value_or(true),
@@ -106,15 +124,12 @@ std::vector<token_id> encode_prompt(const served_model& model, const prompt& inp
   return tokens;
 }
 
-std::string template_variables(const chat_prompt& chat) {
-  json tools = checked_tools(chat.tools);
-  // A model that is shown tools and may not call them writes its calls as text.
-  if (tools.empty() || chat.tools.choice == tool_choice::none) {
-    return chat.variables_json;
-  }
+json template_variables(const chat_prompt& chat, const json& tools) {
   json variables = parse_json(chat.variables_json, "chat_template_kwargs");
-  variables["tools"] = std::move(tools);
-  return variables.dump();
+  if (!tools.empty()) {
+    variables["tools"] = tools;
+  }
+  return variables;
 }
 
 void check_token(token_id token, int limit, const char* param) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "engine/answer_planning.hpp"
@@ -152,7 +153,7 @@ encoded_request build_sequences(const served_model& model, const generation_requ
       .window = request.new_context ? request.new_window : context.content.window,
       .context_revision = context.revision};
   check_window(model, common.window);
-  answer_plan plan;  // A chat has one prompt.
+  const json tools = usable_tools(request.prompts.front());  // A chat has one prompt.
   std::vector<sequence_spec> sequences;
   for (const prompt& input : request.prompts) {
     const char* param = std::holds_alternative<chat_prompt>(input) ? "messages" : "prompt";
@@ -162,21 +163,24 @@ encoded_request build_sequences(const served_model& model, const generation_requ
     sequence.id = {stream, choice};
     sequence.owner = {request.priority, std::hash<std::string>{}(request.tenant)};
     sequence.split = request.split;
-    sequence.tokens = encode_after(model, context.content, input, request.encoding);
+    sequence.tokens = encode_after(model, context.content, input, tools, request.encoding);
     truncate_prompt(model, request, sequence.tokens);
     sequence.prompt_length = static_cast<int>(sequence.tokens.size());
     sequence.max_length = max_length_for(model, request, sequence, param);
-    plan = plan_answer(model, request, sequence.tokens, fresh_seed);
-    apply_rules(model, request, rules_for(model, request, plan), sequence);
     // With a seed, each prompt of a list gets the answer that it would get alone.
     sequence.sampling.seed = request.seed.value_or(fresh_seed + choice);
     // A full window's positions repeat from request to request, and its random numbers must not.
     sequence.sampling.seed += sequence.window.dropped;
   }
+  answer_plan plan = plan_answer(model, request, tools, sequences.front().tokens, fresh_seed);
+  const answer_rules rules = rules_for(model, request, tools, plan);
+  for (sequence_spec& sequence : sequences) {
+    apply_rules(model, request, rules, sequence);
+  }
   encoded_request encoded{.sequences = with_siblings(std::move(sequences), request)};
   encoded.plan = std::move(plan);
   if (common.is_kept) {
-    encoded.drafts.push_back(draft_commit(request, context, encoded.sequences.front()));
+    encoded.drafts.push_back(draft_commit(request, tools, context, encoded.sequences.front()));
   }
   return encoded;
 }

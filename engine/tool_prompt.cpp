@@ -13,34 +13,6 @@
 namespace troupe {
 namespace {
 
-// What a template can do is found by trying: it has to print the word "probed".
-constexpr std::string_view question = R"({"role": "user", "content": "a"})";
-constexpr std::string_view full_tool = R"({"tools": [{"type": "function", "function": {
-  "name": "probed", "description": "a", "parameters": {"type": "object", "required": ["a"],
-  "properties": {"a": {"type": "string", "description": "a"}}}}}]})";
-constexpr std::string_view bare_tool =
-    R"({"tools": [{"type": "function", "function": {"name": "probed"}}]})";
-
-bool prints(const chat_template& source, std::string_view messages, std::string_view variables) {
-  try {
-    return source.render(fmt::format("[{}]", messages), variables, true).find("probed") !=
-           std::string::npos;
-  } catch (const error&) {
-    return false;
-  }
-}
-
-/// Whether it prints a call in a message that also has `members`.
-bool prints_call(const chat_template& source, std::string_view members) {
-  const std::string messages = fmt::format(
-      R"({}, {{"role": "assistant", {}, "tool_calls": [{{"id": "123456789", "type": "function",
-          "function": {{"name": "f", "arguments": {{"a": "probed"}}}}}}]}},
-         {{"role": "tool", "tool_call_id": "123456789", "name": "f", "content": "a"}})",
-      question, members);
-  std::string variables(full_tool);
-  return prints(source, messages, variables.replace(variables.find("probed"), 6, "f"));
-}
-
 bool has_text(const json& object, const char* key) {
   return object.contains(key) && object[key].is_string();
 }
@@ -66,13 +38,17 @@ std::string joined(std::string first, std::string_view gap, std::string_view sec
 }
 
 std::string arguments_as_text(const call_format& format, const json& arguments) {
-  if (!format.has_xml_arguments || !arguments.is_object()) {
+  if (format.xml == nullptr || !arguments.is_object()) {
     return spaced_json(arguments);
   }
   std::string text;
   for (const auto& [key, value] : arguments.get_ref<const json::object_t&>()) {
-    text += fmt::format("{}<parameter={}>\n{}\n</parameter>", text.empty() ? "" : "\n", key,
-                        value.is_string() ? value.get<std::string>() : spaced_json(value));
+    const std::string shown = value.is_string() ? value.get<std::string>() : spaced_json(value);
+    const std::string rest = format.xml->marks_strings
+                                 ? fmt::format(R"(" string="{}">{})", value.is_string(), shown)
+                                 : fmt::format(">\n{}\n", shown);
+    text += fmt::format("{}{}{}{}{}", text.empty() ? "" : "\n", format.xml->parameter_open, key,
+                        rest, format.xml->parameter_close);
   }
   return text;
 }
@@ -103,9 +79,7 @@ void describe_tools(const chat_template& source, const json& tools, json& messag
   json& first = messages.front();
   if (first["role"] == "system" || first["role"] == "developer") {
     first["content"] = joined(content_of(first), "\n\n", text);
-  } else if (prints(source,
-                    fmt::format(R"({{"role": "system", "content": "probed"}}, {})", question),
-                    "{}")) {
+  } else if (source.abilities().writes_system) {
     messages.insert(messages.begin(), json{{"role", "system"}, {"content", text}});
   } else {
     first["content"] = joined(text, "\n\n", content_of(first));
@@ -162,9 +136,8 @@ void resize_id(json& holder, const char* key, std::size_t size_bytes) {
 
 void fit_history(const chat_template& source, json& messages) {
   const call_format& format = call_format_of(source);
-  const bool writes_calls = prints_call(source, R"("content": "")");
-  const bool refuses_both =
-      writes_calls && !prints_call(source, R"("content": "a", "reasoning_content": "a")");
+  const bool writes_calls = source.abilities().writes_calls;
+  const bool refuses_both = !source.abilities().writes_calls_after_reasoning;
   for (json& message : messages) {
     if (is_result(message) && format.id_bytes > 0) {
       resize_id(message, "tool_call_id", format.id_bytes);
@@ -188,7 +161,10 @@ void fit_history(const chat_template& source, json& messages) {
       }
     }
   }
-  if (!writes_calls && find_call_format(source) == nullptr && !source.mentions_role("tool")) {
+  // Many templates write any role, though their models have never seen that of a tool.
+  const bool knows_results = source.abilities().writes_results &&
+                             (find_call_format(source) != nullptr || source.mentions_role("tool"));
+  if (!writes_calls && !knows_results) {
     give_results_to_user(messages);
   }
 }
@@ -203,25 +179,21 @@ void fit_tools_to_template(const chat_template& source, json& messages, json& va
   if (tools == variables.end() || !tools->is_array() || tools->empty() || messages.empty()) {
     return;
   }
-  if (!prints(source, question, full_tool)) {
+  if (!source.abilities().writes_tools) {
     describe_tools(source, *tools, messages);
-  } else if (!prints(source, question, bare_tool)) {
+    variables.erase(tools);  // They may be what it fails on.
+  } else if (!source.abilities().writes_bare_tools) {
     complete_tools(*tools);
   }
 }
 
-void parse_call_arguments(json& messages) {
+void check_call_arguments(json& messages) {
   for (json& message : messages) {
     if (!has_calls(message)) {
       continue;
     }
     for (json& call : message["tool_calls"]) {
       json& arguments = call["function"]["arguments"];
-      if (const auto* text = arguments.get_ptr<const std::string*>(); text && !text->empty()) {
-        arguments = parse_json(*text, "an earlier call's 'arguments'");
-      } else if (text != nullptr || arguments.is_null()) {
-        arguments = json::object();
-      }
       // PHP's clients write an empty object so.
       if (arguments.is_array() && arguments.empty()) {
         arguments = json::object();

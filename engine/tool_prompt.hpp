@@ -10,7 +10,8 @@ namespace troupe {
 /// `variables.tools`.
 void fit_tools_to_template(const chat_template& source, json& messages, json& variables);
 
-/// Turns each call's `arguments` that is a string into the object that templates want.
-void parse_call_arguments(json& messages);
+/// Throws `error` unless each call's `arguments` is the object that templates want. Wire formats
+/// have parsed those that came as text, and contexts keep the others as they came.
+void check_call_arguments(json& messages);
 
 }  // namespace troupe

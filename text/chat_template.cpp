@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
@@ -181,10 +182,14 @@ dict read_variables(std::string_view variables_json) {
 }  // namespace
 
 struct chat_template::contents {
+  explicit contents(jinja::program compiled) : usual(std::move(compiled)) {}
+
   jinja::program usual;
   std::optional<jinja::program> for_tools;
   dict special_tokens;
   std::string source;  ///< Of both.
+  mutable std::once_flag has_abilities;
+  mutable template_abilities abilities;
 };
 
 std::optional<chat_template> chat_template::load(const fs::path& folder,
@@ -195,7 +200,7 @@ std::optional<chat_template> chat_template::load(const fs::path& folder,
   if (sources.empty()) {
     return std::nullopt;
   }
-  auto loaded = std::make_shared<contents>(contents{.usual = compile(sources.at("default"))});
+  auto loaded = std::make_shared<contents>(compile(sources.at("default")));
   if (sources.contains("tool_use")) {
     loaded->for_tools = compile(sources.at("tool_use"));
     loaded->source = sources.at("tool_use").text;
@@ -230,6 +235,11 @@ bool chat_template::mentions_role(std::string_view role) const {
 
 bool chat_template::contains(std::string_view text) const {
   return contents_->source.find(text) != std::string::npos;
+}
+
+const template_abilities& chat_template::abilities() const {
+  std::call_once(contents_->has_abilities, [&] { contents_->abilities = try_abilities(*this); });
+  return contents_->abilities;
 }
 
 }  // namespace troupe

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "text/template_abilities.hpp"
+
 namespace troupe {
 
 /// Turns a conversation into a prompt, as `apply_chat_template` of transformers does.
@@ -29,6 +31,9 @@ public:
 
   /// Whether `text` stands anywhere in the template's source.
   bool contains(std::string_view text) const;
+
+  /// They are found when they are first asked for.
+  const template_abilities& abilities() const;
 
 private:
   struct contents;

@@ -1,11 +1,10 @@
 #include "http/openai/choice_fields.hpp"
 
-#include <limits>
+#include <climits>
 
 namespace troupe {
 namespace {
 
-constexpr int max_int = std::numeric_limits<int>::max();
 constexpr int max_choices_per_prompt = 128;
 constexpr std::size_t max_stop_sequences = 64;
 constexpr std::size_t max_stop_sequence_tokens = 128;
@@ -15,7 +14,7 @@ constexpr std::size_t max_stop_sequence_tokens = 128;
 void read_choice_fields(const field& body, generation_request& request) {
   request.choices_per_prompt = body["n"].integer(1, max_choices_per_prompt).value_or(1);
   if (const field best_of = body["best_of"];
-      best_of && best_of.integer(1, max_int) != request.choices_per_prompt) {
+      best_of && best_of.integer(1, INT_MAX) != request.choices_per_prompt) {
     best_of.refuse("is supported only if it equals 'n'; leave it out");
   }
   for (const field& stop : body["stop_token_sequences"].items(max_stop_sequences)) {
@@ -26,14 +25,14 @@ void read_choice_fields(const field& body, generation_request& request) {
   }
   request.keeps_stop_text = body["include_stop_str_in_output"].boolean().value_or(false);
   const field kept = body["truncate_prompt_tokens"];
-  request.kept_prompt_tokens = kept.integer(as_many_as_fit, max_int);
+  request.kept_prompt_tokens = kept.integer(as_many_as_fit, INT_MAX);
   if (request.kept_prompt_tokens == 0) {
     kept.refuse("must be at least 1, or -1 for as many as fit");
   }
 }
 
 void read_owner(const field& body, generation_request& request) {
-  request.priority = body["priority"].integer(std::numeric_limits<int>::min(), max_int).value_or(0);
+  request.priority = body["priority"].integer(INT_MIN, INT_MAX).value_or(0);
   // Any value will do, since some clients number their users.
   if (const field user = body["user"]) {
     request.tenant = "user " + user.to_json();

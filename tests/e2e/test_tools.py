@@ -29,6 +29,8 @@ SIGNS = {
     "granite": "<|tool_call|><|start_of_role|>",
     "deepseek_v3": "<｜tool▁calls▁begin｜>```json",
     "deepseek_v3.1": "<｜tool▁calls▁begin｜>",
+    "deepseek_v4": "<｜DSML｜tool_calls>",
+    "deepseek_v4.1": "<｜DSML｜ calls>",
     "harmony": "<|channel|><|message|>",
 }
 
@@ -73,6 +75,22 @@ def test_each_format_is_enforced_and_read_whole_and_streamed(tiny_folder, name):
         assert call.function.arguments == whole.message.tool_calls[0].function.arguments
     assert whole.message.tool_calls[0].id != streamed.message.tool_calls[0].id
     assert (free.finish_reason, free.message.tool_calls) == ("stop", None)
+
+
+def test_a_tool_loop_runs_through_chat(tiny):
+    with client_of(tiny) as sdk:
+        fields = request(tiny, tools=TOOLS[:1], tool_choice="required", parallel_tool_calls=False)
+        message = sdk.chat.completions.create(**fields).choices[0].message
+        [call] = message.tool_calls
+        result = {"role": "tool", "tool_call_id": call.id, "content": "set"}
+        fields = request(tiny, messages=[*ASK, message, result], tools=TOOLS[:1])
+        extra = {"return_token_ids": True, **saying("Done.")}
+        reply = sdk.chat.completions.create(
+            **{**fields, "logit_bias": {str(ord("D")): 100}}, extra_body=extra
+        )
+    assert (reply.choices[0].finish_reason, reply.choices[0].message.content) == ("stop", "Done.")
+    prompt = tiny.call("/detokenize", tokens=reply.prompt_token_ids)["prompt"]
+    assert json.dumps(json.loads(call.function.arguments)) in prompt and "\nset\n" in prompt
 
 
 def test_a_named_tool_is_called_and_a_limit_cuts_the_call(tiny):

@@ -133,6 +133,14 @@ std::string as_chat_reads(std::string_view messages) {
       .messages_json;
 }
 
+void check_tool_conversation(const chat_prompt& chat) {
+  CHECK(chat.messages_json == as_chat_reads(tool_conversation));
+  CHECK(chat.tools.tools_json == compact(weather_function));
+  CHECK(chat.tools.choice == tool_choice::named);
+  CHECK(chat.tools.name == "f");
+  CHECK_FALSE(chat.tools.allows_several);
+}
+
 TEST_CASE("a response's items become the conversation that chat would have") {
   const generation_request request = request_of(responses_path, R"({
     "instructions": "s", "input": [
@@ -155,11 +163,7 @@ TEST_CASE("a response's items become the conversation that chat would have") {
     "include": ["reasoning.encrypted_content"], "background": false, "truncation": "disabled",
     "prompt_cache_key": "k", "conversation": null})");
   const chat_prompt chat = chat_of(request);
-  CHECK(chat.messages_json == as_chat_reads(tool_conversation));
-  CHECK(chat.tools.tools_json == compact(weather_function));
-  CHECK(chat.tools.choice == tool_choice::named);
-  CHECK(chat.tools.name == "f");
-  CHECK_FALSE(chat.tools.allows_several);
+  check_tool_conversation(chat);
   CHECK(member(chat.variables_json, "reasoning_effort") == R"("low")");
   CHECK(request.constraint.value().source == R"({"enum":[1]})");
   CHECK(request.constraint.value().param == "text.format.schema");
@@ -193,11 +197,7 @@ TEST_CASE("a message's blocks become the conversation that chat would have") {
     "output_config": {"effort": "max",
                       "format": {"type": "json_schema", "schema": {"enum": [1]}}}})");
   const chat_prompt chat = chat_of(request);
-  CHECK(chat.messages_json == as_chat_reads(tool_conversation));
-  CHECK(chat.tools.tools_json == compact(weather_function));
-  CHECK(chat.tools.choice == tool_choice::named);
-  CHECK(chat.tools.name == "f");
-  CHECK_FALSE(chat.tools.allows_several);
+  check_tool_conversation(chat);
   CHECK_FALSE(chat.continues_final_message);
   CHECK(chat.variables_json ==
         R"({"enable_thinking":true,"thinking":true,"reasoning_effort":"max"})");

@@ -16,7 +16,7 @@ constexpr std::string_view tools_json = R"([
   {"function": {"name": "add", "parameters": {"$defs": {"size": {"enum": ["1", "2"]}},
     "properties": {"a": {"type": "integer"}, "text": {"type": "string"}, "ok": {"type": "boolean"},
                    "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
-                   "size": {"$ref": "#/$defs/size"}}}}},
+                   "size": {"$ref": "#/$defs/size"}, "rows": {"type": "array"}}}}},
   {"function": {"name": "now"}}])";
 
 /// What the formats of a template with this text call for.
@@ -115,6 +115,18 @@ std::vector<sample> usual_samples() {
            "<｜tool▁call▁begin｜>add<｜tool▁sep｜>{\"a\": 1}<｜tool▁call▁end｜>"
            "<｜tool▁call▁begin｜>now<｜tool▁sep｜>{}<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
        both_calls},
+      {"｜DSML｜ function_calls>",
+       "<~｜DSML｜~function_calls>\n<~｜DSML｜~invoke name=\"add\">\n"
+       "<~｜DSML｜~parameter name=\"a\" string=\"false\">1</~｜DSML｜~parameter>\n"
+       "<~｜DSML｜~parameter name=\"note\" string=\"true\">null\n</~｜DSML｜~parameter>\n"
+       "</~｜DSML｜~invoke>\n</~｜DSML｜~function_calls>",
+       R"(||add({"a": 1, "note": "null\n"}))"},
+      {"<｜DSML｜ calls>",
+       "<｜DSML｜ calls>\n<｜DSML｜ invoke name=\"add\">\n"
+       "<｜DSML｜ parameter name=\"a\" string=\"false\">1</｜DSML｜ parameter>\n</｜DSML｜ "
+       "invoke>\n"
+       "<｜DSML｜ invoke name=\"now\">\n\n</｜DSML｜ invoke>\n</｜DSML｜ calls>",
+       both_calls},
       {harmony,
        "~<|channel|>~analysis~<|message|>~Hm~<|end|><|start|>~assistant~<|channel|>~commentary "
        "to=functions.now ~<|constrain|>~json~<|message|>~{}",
@@ -149,6 +161,12 @@ std::vector<sample> loose_samples() {
        "<parameter=note>null</parameter><parameter=size> 2 </parameter><parameter=a>x</parameter>"
        "<parameter=more>[1]</parameter></function>",
        R"(||add({"text": " 7\n", "ok": true, "note": null, "size": "2", "a": "x", "more": [1]}))"},
+      {xml,
+       R"(<tool_call><function=add><parameter=rows>[{'é"': True}, "it's None\x21", None, -1.5])"
+       "</parameter><parameter=text>['a']</parameter></function>",
+       R"(||add({"rows": [{"é\"": true}, "it's None!", null, -1.5], "text": "['a']"}))"},
+      {xml, "<tool_call><function=add><parameter=rows>['open]</parameter></function>",
+       R"(||add({"rows": "['open]"}))"},
   };
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "text/jinja/json_reader.hpp"
 #include "text/jinja/json_writer.hpp"
+#include "text/jinja/literals.hpp"
 #include "text/utf8.hpp"
 
 namespace troupe {
@@ -27,6 +28,27 @@ std::string_view without_python_words(std::string_view text) {
     return "false";
   }
   return text == "None" ? "null" : text;
+}
+
+/// A list or a dict as Python prints it. Whether the result is JSON remains to be checked.
+std::string without_python_spelling(std::string_view text) {
+  std::string result;
+  try {
+    while (!text.empty()) {
+      std::size_t size = std::max<std::size_t>(text.find_first_of("'\"[]{},: \t\r\n"), 1);
+      if (text.front() == '\'' || text.front() == '"') {
+        const jinja::literal quoted = jinja::read_string_literal(text);
+        result += jinja::to_json(quoted.meaning);
+        size = quoted.size_bytes;
+      } else {
+        result += without_python_words(text.substr(0, size));
+      }
+      text.remove_prefix(std::min(size, text.size()));
+    }
+  } catch (const error&) {
+    return "";
+  }
+  return result;
 }
 
 }  // namespace
@@ -72,6 +94,9 @@ std::optional<json> parse_object(std::string_view text) {
 std::string xml_value_as_json(std::string_view text, const value_kinds& allowed) {
   const std::string_view trimmed = without_white_space_around(text);
   std::string literal(without_python_words(trimmed));
+  if (allowed.structure && trimmed.find_first_of("[{") == 0 && !json::accept(literal)) {
+    literal = without_python_spelling(trimmed);
+  }
   if (json::accept(literal)) {
     const auto wrapped = parse_object(R"({"":)" + literal + "}");
     if (wrapped && is_allowed(wrapped->front(), allowed)) {

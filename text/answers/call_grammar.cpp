@@ -73,7 +73,7 @@ public:
       if (!is_named || name == demands.use.name) {
         json call = node("tag", "begin", name + std::string(format_.after_name));
         call["content"] = following(schema_of(tool, holds_all_to_schemas || is_strict(tool)));
-        call["content"]["style"] = format_.has_xml_arguments ? "qwen_xml" : "json";
+        call["content"]["style"] = format_.xml != nullptr ? format_.xml->grammar_style : "json";
         call["end"] = format_.after_arguments;
         calls_.push_back(std::move(call));
       }

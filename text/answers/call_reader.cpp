@@ -13,9 +13,6 @@ namespace troupe {
 namespace {
 
 constexpr std::size_t max_header_bytes = 2 * max_tool_name_bytes;
-constexpr std::string_view parameter_open = "<parameter=";
-constexpr std::string_view parameter_close = "</parameter>";
-constexpr std::string_view function_close = "</function>";
 
 /// Empty if the call has arguments that are no object.
 std::string arguments_in(const json& call) {
@@ -27,6 +24,20 @@ std::string arguments_in(const json& call) {
     return given->get<std::string>();
   }
   return given->is_object() ? spaced_json(*given) : "";
+}
+
+std::string plain_member(const offered_tool& tool, const std::string& key, std::string_view text) {
+  const auto known = tool.parameters.find(key);
+  return fmt::format(
+      "{}: {}", json(key).dump(),
+      xml_value_as_json(text, known != tool.parameters.end() ? known->second : value_kinds{}));
+}
+
+/// `tag` is such as `KEY" string="true"`.
+std::string marked_member(std::string_view tag, std::string_view text) {
+  const bool is_string = tag.ends_with(R"( string="true")");
+  return fmt::format("{}: {}", json(tag.substr(0, tag.find('"'))).dump(),
+                     is_string ? json(to_valid_utf8(text)).dump() : xml_value_as_json(text, {}));
 }
 
 }  // namespace
@@ -144,9 +155,9 @@ call_reader::verdict call_reader::read_header(char byte, std::vector<tool_call_p
   if (!choose_tool(name)) {
     return verdict::broken;
   }
-  if (format_->has_xml_arguments) {
+  if (format_->xml != nullptr) {
     arguments_ += '{';
-    enter(stage::tag, parameter_open, function_close);
+    enter(stage::tag, format_->xml->parameter_open, format_->xml->call_close);
   } else {
     enter(stage::json_arguments);
   }
@@ -166,19 +177,19 @@ call_reader::verdict call_reader::read_json_arguments(char byte,
 }
 
 call_reader::verdict call_reader::read_parameter(char byte, std::vector<tool_call_piece>& out) {
-  if (stage_ == stage::key && byte == '>') {
+  const xml_spelling& xml = *format_->xml;
+  if (stage_ == stage::key && byte == '>' && (!xml.marks_strings || text_.ends_with('"'))) {
     key_ = to_valid_utf8(text_);
     enter(stage::value);
     return progress(out);
   }
   text_ += byte;
-  if (stage_ == stage::value && text_.ends_with(parameter_close)) {
-    text_.resize(text_.size() - parameter_close.size());
-    const auto known = tool_->parameters.find(key_);
-    arguments_ += fmt::format(
-        "{}{}: {}", arguments_.size() > 1 ? ", " : "", json(key_).dump(),
-        xml_value_as_json(text_, known != tool_->parameters.end() ? known->second : value_kinds{}));
-    enter(stage::tag, parameter_open, function_close);
+  if (stage_ == stage::value && text_.ends_with(xml.parameter_close)) {
+    text_.resize(text_.size() - xml.parameter_close.size());
+    arguments_ += arguments_.size() > 1 ? ", " : "";
+    arguments_ +=
+        xml.marks_strings ? marked_member(key_, text_) : plain_member(*tool_, key_, text_);
+    enter(stage::tag, xml.parameter_open, xml.call_close);
   }
   return progress(out);
 }
@@ -204,7 +215,7 @@ call_reader::verdict call_reader::complete(std::vector<tool_call_piece>& out) {
   send(out);
   ++whole_;
   std::string_view closing = format_->after_arguments;
-  if (reads_whole_objects() || format_->has_xml_arguments) {
+  if (reads_whole_objects() || format_->xml != nullptr) {
     closing.remove_prefix(closing.find_first_of("}>") + 1);  // That much has been read.
   }
   enter(stage::closing, closing);

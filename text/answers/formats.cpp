@@ -12,6 +12,12 @@ constexpr std::string_view name_member = R"({"name": ")";
 constexpr std::string_view arguments_member = R"(", "arguments": )";
 constexpr std::size_t mistral_id_bytes = 9;
 
+constexpr xml_spelling qwen_xml{"qwen_xml", "<parameter=", "</parameter>", "</function>"};
+constexpr xml_spelling dsml{"deepseek_xml", "<｜DSML｜parameter name=\"", "</｜DSML｜parameter>",
+                            "</｜DSML｜invoke>", true};
+constexpr xml_spelling spaced_dsml{"deepseek_v4_1_xml", "<｜DSML｜ parameter name=\"",
+                                   "</｜DSML｜ parameter>", "</｜DSML｜ invoke>", true};
+
 // In both tables the first that fits wins, so one with more signs stands before its relative.
 
 constexpr auto call_formats = std::to_array<call_format>({
@@ -38,6 +44,33 @@ constexpr auto call_formats = std::to_array<call_format>({
      .after_name = "<｜tool▁sep｜>",
      .after_arguments = "<｜tool▁call▁end｜>",
      .list_close = "<｜tool▁calls▁end｜>"},
+    {.name = "deepseek_v4.1",
+     .signs = {"<｜DSML｜ calls>"},
+     .markers = {"<｜DSML｜ calls>"},
+     .before_name = "\n<｜DSML｜ invoke name=\"",
+     .after_name = "\">\n",
+     .header_end = ">",
+     .xml = &spaced_dsml,
+     .after_arguments = "\n</｜DSML｜ invoke>",
+     .list_close = "\n</｜DSML｜ calls>"},
+    {.name = "deepseek_v4",
+     .signs = {"｜DSML｜", "tool_calls>"},
+     .markers = {"<｜DSML｜tool_calls>"},
+     .before_name = "\n<｜DSML｜invoke name=\"",
+     .after_name = "\">\n",
+     .header_end = ">",
+     .xml = &dsml,
+     .after_arguments = "\n</｜DSML｜invoke>",
+     .list_close = "\n</｜DSML｜tool_calls>"},
+    {.name = "deepseek_v3.2",
+     .signs = {"｜DSML｜", "function_calls>"},
+     .markers = {"<｜DSML｜function_calls>"},
+     .before_name = "\n<｜DSML｜invoke name=\"",
+     .after_name = "\">\n",
+     .header_end = ">",
+     .xml = &dsml,
+     .after_arguments = "\n</｜DSML｜invoke>",
+     .list_close = "\n</｜DSML｜function_calls>"},
     {.name = "mistral_args",
      .signs = {"[TOOL_CALLS]", "[ARGS]"},
      .markers = {"[TOOL_CALLS]"},
@@ -69,7 +102,7 @@ constexpr auto call_formats = std::to_array<call_format>({
      .before_name = "\n<function=",
      .after_name = ">\n",
      .header_end = ">",
-     .has_xml_arguments = true,
+     .xml = &qwen_xml,
      .after_arguments = "\n</function>\n</tool_call>",
      .separator = "\n"},
     {.name = "hermes",

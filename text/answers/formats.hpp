@@ -16,6 +16,17 @@ constexpr std::size_t max_tool_name_bytes = 128;
 constexpr std::string_view tool_name_alphabet =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:/";
 
+/// One argument is spelled: parameter_open, KEY, the tag's end, VALUE, parameter_close.
+struct xml_spelling {
+  std::string_view grammar_style;  ///< XGrammar's name for it.
+  std::string_view parameter_open;
+  std::string_view parameter_close;
+  std::string_view call_close;
+  /// Whether the tag ends with `" string="true">` or `" string="false">`. If not, it ends with `>`,
+  /// the value stands on lines of its own, and only the schema tells its type.
+  bool marks_strings = false;
+};
+
 /// One call is spelled: marker, list_open, before_name, NAME, after_name, ARGUMENTS,
 /// after_arguments, list_close. The next follows the separator inside the list, and where there is
 /// no `list_close`, begins again with the marker.
@@ -27,8 +38,8 @@ struct call_format {
   std::string_view list_open;
   std::string_view before_name;
   std::string_view after_name;
-  std::string_view header_end;  ///< If set, other spellings of `after_name` end with this.
-  bool has_xml_arguments = false;
+  std::string_view header_end;        ///< If set, other spellings of `after_name` end with this.
+  const xml_spelling* xml = nullptr;  ///< Null if the arguments are JSON.
   std::string_view after_arguments;
   std::string_view separator;
   std::string_view list_close;

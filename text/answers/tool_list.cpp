@@ -144,7 +144,7 @@ std::vector<offered_tool> offered_tools(const json& tools, const call_format& fo
     offered.push_back({.name = tool["function"]["name"].get<std::string>()});
     const json& schema = member(tool["function"], "parameters");
     const json& properties = member(schema, "properties");
-    if (format.has_xml_arguments && properties.is_object()) {
+    if (format.xml != nullptr && properties.is_object()) {
       kind_finder finder(schema);
       for (const auto& [name, property] : properties.get_ref<const json::object_t&>()) {
         offered.back().parameters[name] = finder.find(property);
