@@ -38,6 +38,12 @@ troupe_tests(actors)
 troupe_tests(http)
 troupe_tests(cli)
 
+# Only tests that download use it, and those do not run sanitized.
+if(NOT TROUPE_SANITIZE)
+  add_executable(template_driver templates/template_driver.cpp)
+  target_link_libraries(template_driver PRIVATE troupe_engine)
+endif()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(cpu/emulated_bf16_dot.cpp PROPERTIES
     COMPILE_OPTIONS "-O2;${avx2_flags}" SKIP_PRECOMPILE_HEADERS ON)
