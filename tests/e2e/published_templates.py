@@ -4,6 +4,7 @@ The packages are unpacked into the cache and never installed.
 """
 
 import functools
+import hashlib
 import json
 import sys
 import tempfile
@@ -78,12 +79,25 @@ def to_json(
 
 
 @functools.cache
+def bytecode_cache() -> jinja2.BytecodeCache:
+    """Compiling takes most of the time. Jinja2 notices a changed template, but not a setting."""
+    settings = Path(__file__).read_bytes() + jinja2.__version__.encode()
+    folder = CACHE / f"compiled-{hashlib.sha256(settings).hexdigest()[:12]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    return jinja2.FileSystemBytecodeCache(str(folder))
+
+
+@functools.cache
 def compiled(file: Path) -> jinja2.Template:
     """With the settings, the filter and the functions that transformers gives a chat template."""
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[GenerationTag, jinja2.ext.loopcontrols]
+        loader=jinja2.FileSystemLoader(file.parent),
+        bytecode_cache=bytecode_cache(),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=[GenerationTag, jinja2.ext.loopcontrols],
     )
     environment.filters["tojson"] = to_json
     environment.globals["raise_exception"] = raise_exception
     environment.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
-    return environment.from_string(file.read_text(encoding="utf-8"))
+    return environment.get_template(file.name)
