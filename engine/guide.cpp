@@ -1,6 +1,7 @@
 #include "engine/guide.hpp"
 
 #include <algorithm>
+#include <ctime>
 
 #include "text/grammar/grammar_cache.hpp"
 #include "text/tokenizer.hpp"
@@ -15,6 +16,13 @@ void set_bit(std::span<std::uint32_t> mask, token_id token, bool value) {
 
 std::span<const token_id> answer_of(const sequence_spec& sequence) {
   return std::span(sequence.tokens).subspan(sequence.prompt_length);
+}
+
+/// Unlike the time of day, it does not run on while a busy machine keeps the thread waiting.
+duration thread_time() {
+  timespec spent{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
+  return std::chrono::seconds(spent.tv_sec) + std::chrono::nanoseconds(spent.tv_nsec);
 }
 
 }  // namespace
@@ -76,7 +84,9 @@ void guide::catch_up(const sequence_spec& sequence) {
     if (was == reasoning_phase::inside || was == reasoning_phase::closing) {
       has_left_grammar_ = !beyond.empty() && !matcher_->accept_text(beyond);
     } else if (reasoning_.phase() == was || reasoning_.phase() == reasoning_phase::after) {
+      const duration start = thread_time();
       has_left_grammar_ = has_left_grammar_ || !matcher_->accept(token);
+      check_time(start);
     } else {
       // What seemed to begin the answer has opened the reasoning.
       matcher_->reset();
@@ -93,7 +103,9 @@ void guide::apply_grammar(const sequence_spec& sequence) {
   }
   grammar_mask_.assign(mask_.size(), 0);
   if (!has_left_grammar_) {
+    const duration start = thread_time();
     matcher_->fill(grammar_mask_);
+    check_time(start);
     for (const token_id token : sequence.end_tokens) {
       if (token < model_->vocabulary) {
         set_bit(grammar_mask_, token, matcher_->is_complete() || matcher_->is_completed_by(token));
@@ -151,6 +163,10 @@ void guide::spell_out_mask() {
     mask_.assign(mask_words(model_->vocabulary), ~0U);
     mask_.back() >>= 32 * mask_.size() - model_->vocabulary;
   }
+}
+
+void guide::check_time(duration start) {
+  is_too_slow_ |= thread_time() - start >= model_->grammars->limits().token_time;
 }
 
 }  // namespace troupe

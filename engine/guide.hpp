@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/time.hpp"
 #include "engine/reasoning_tracker.hpp"
 #include "engine/sequence.hpp"
 #include "engine/served_model.hpp"
@@ -29,6 +30,9 @@ public:
 
   /// Whether a mask has allowed no token.
   bool is_stuck() const { return is_stuck_; }
+  /// Whether the grammar has taken too long for a token. Ranks may disagree on that, so their masks
+  /// stay as they are, and it is for the stream to end the sequence.
+  bool is_too_slow() const { return is_too_slow_; }
 
 private:
   void catch_up(const sequence_spec& sequence);
@@ -37,6 +41,7 @@ private:
   void ban_bad_words(const sequence_spec& sequence);
   void ban(token_id token);
   void spell_out_mask();
+  void check_time(duration start);
 
   const served_model* model_;
   reasoning_tracker reasoning_;
@@ -47,6 +52,7 @@ private:
   std::vector<std::uint32_t> mask_;
   std::vector<std::uint32_t> grammar_mask_;
   bool is_stuck_ = false;
+  bool is_too_slow_ = false;
 };
 
 }  // namespace troupe

@@ -140,7 +140,8 @@ void slot_table::accept_token(int slot, sampled_token token, step_outcome& into)
   --tenant->pending_tokens;
   const finish_reason finish = finish_of(sequence);
   const bool is_last = finish != finish_reason::none || token.token == no_token;
-  const bool is_stuck = token.token == no_token && tenant->guide && tenant->guide->is_stuck();
+  const bool is_stuck = tenant->guide && (token.token == no_token ? tenant->guide->is_stuck()
+                                                                  : tenant->guide->is_too_slow());
   into.result.tokens.push_back({sequence.id, token.token, is_last});
   into.reports.push_back({slot, {sequence.id, std::move(token), finish, tenant->steps, is_stuck}});
   if (is_last) {

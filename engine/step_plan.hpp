@@ -48,7 +48,7 @@ struct token_report {
   sampled_token token;
   finish_reason finish = finish_reason::none;
   int steps = 0;          ///< That have held the sequence so far.
-  bool is_stuck = false;  ///< There is no token because the sequence's guide allows none.
+  bool is_stuck = false;  ///< The guide allows no token or, if there is one, is too slow.
 };
 
 struct step_token {

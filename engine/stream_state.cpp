@@ -95,6 +95,11 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
   if (deadline() && now >= *deadline()) {
     return check_deadline(now);
   }
+  if (report.is_stuck && report.token.token != no_token) {
+    return fail({error_kind::invalid_input,
+                 "the constraint takes too long for one token, since it can read the answer in too "
+                 "many ways; make it less ambiguous, as by not nesting repetitions"});
+  }
   if (report.is_stuck) {
     return fail({error_kind::invalid_input,
                  "no token may come next: the constraint, allowed_token_ids, bad_words and "

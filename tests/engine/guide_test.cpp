@@ -247,6 +247,18 @@ TEST_CASE("a guide that allows nothing says so") {
   CHECK(torn.is_stuck());
 }
 
+TEST_CASE("a guide that is past its time says so, and still makes the same mask") {
+  served_model hurried = byte_model();
+  hurried.grammars = std::make_shared<grammar_cache>(*hurried.tokenizer, vocabulary,
+                                                     grammar_limits{.token_time = duration(0)});
+  const sequence_spec sequence{.guide = {.is_constrained = true, .constraint = regex("a|b")}};
+  guide late(hurried, sequence);
+  guide usual(byte_model(), sequence);
+  CHECK(std::ranges::equal(late.mask(sequence), usual.mask(sequence)));
+  CHECK(late.is_too_slow());
+  CHECK(!usual.is_too_slow());
+}
+
 TEST_CASE("a constraint applies once the reasoning has closed") {
   const answer_rules rules{regex("<?y"), "<t>", "</t>"};
   CHECK(answer(rules).writes("<y<end>"));

@@ -226,6 +226,13 @@ TEST_CASE("output that is not a number fails its own stream") {
   CHECK(failure_in(open().add_token({choice(0), {no_token}}, at(0s))).kind == error_kind::internal);
 }
 
+TEST_CASE("a guide that is too slow fails its stream, which withdraws the sequence") {
+  const auto effects =
+      open().add_token({.sequence = choice(0), .token = {1}, .is_stuck = true}, at(0s));
+  CHECK_THAT(failure_in(effects).message, mentions("takes too long"));
+  CHECK(effects.withdrawn == std::vector{choice(0)});
+}
+
 TEST_CASE("a default limit gives way to the context, and an explicit one is refused") {
   const prompt long_prompt = tokens(990, 1);
   CHECK(build({.default_max_tokens = 16})[0].max_length == 19);

@@ -21,6 +21,8 @@ struct grammar_limits {
   duration compile_time = std::chrono::seconds(30);
   /// XGrammar cannot be interrupted, so one that is past its time still counts here until it ends.
   int compilations = 4;
+  /// Of the processor, to read one token or to make one mask. Usual grammars take milliseconds.
+  duration token_time = std::chrono::seconds(2);
 };
 
 /// Compiles each constraint once. Any thread may use it, and it costs nothing until one does.
@@ -33,6 +35,8 @@ public:
   /// Throws an `error` that names the constraint's `param`. While anyone holds the result, the
   /// same constraint is found at once.
   std::shared_ptr<const compiled_grammar> find(const output_constraint& constraint);
+
+  const grammar_limits& limits() const { return limits_; }
 
 private:
   struct entry;
