@@ -14,6 +14,10 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC troupe_base Catch2::Catch2)
 
+if(TROUPE_SANITIZE)
+  set(selection "~[variant]")
+endif()
+
 # One program per folder. Each runs from the checkout's root, where it finds its fixtures.
 function(troupe_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -23,7 +27,8 @@ function(troupe_tests folder)
   add_executable(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE test_support troupe_${folder} ${ARGN})
   troupe_use_precompiled(${folder}_tests precompiled_for_tests)
-  add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME ${folder} COMMAND ${folder}_tests ${selection}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
 endfunction()
 
@@ -33,7 +38,10 @@ troupe_tests(model)
 troupe_tests(cache)
 troupe_tests(engine)
 troupe_tests(cpu troupe_selftest)
-troupe_tests(selftest)
+# These plant faults for the checks to find. The checks themselves run in cpu/ and gpu/ too.
+if(NOT TROUPE_SANITIZE)
+  troupe_tests(selftest)
+endif()
 troupe_tests(actors)
 troupe_tests(http)
 troupe_tests(cli)

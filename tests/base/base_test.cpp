@@ -56,7 +56,7 @@ TEST_CASE("JSON is refused past its depth limit, and for trailing text") {
   CHECK_THAT(error_of([] { parse_json("{} x", "the body"); }), mentions("not valid JSON"));
 }
 
-TEST_CASE("JSON is refused past its limit of values, among which containers count") {
+TEST_CASE("JSON is refused past its limit of values, among which containers count", "[variant]") {
   std::string zeros = "0";
   for (int count = 1; count < max_json_values - 1; ++count) {
     zeros += ",0";

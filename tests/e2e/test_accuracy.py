@@ -6,6 +6,7 @@ from accuracy import check_defaults, check_float32
 from instruction_sets import INSTRUCTION_SETS, longest_prompt
 from model_cases import KERNEL_MODELS, REAL_MODELS, TEXTS, TINY_MODELS, conversations, expected
 from server import serve
+from variants import sanitizing_only
 
 
 def real(*names):
@@ -33,13 +34,15 @@ def test_granite_is_as_accurate_on_two_ranks(layout, report):
 
 
 # Any rounding makes Granite choose other experts here and there, so its errors compare by chance.
-@pytest.mark.parametrize("name", [*TINY_MODELS, *real("smollm2", "gpt2")])
+@pytest.mark.parametrize(
+    "name", [*sanitizing_only(KERNEL_MODELS, TINY_MODELS), *real("smollm2", "gpt2")]
+)
 def test_default_flags_err_less_than_transformers_in_bfloat16(name, model, report):
     with serve(model) as server:
         report(f"{name}, {check_defaults(server, name)}")
 
 
-@pytest.mark.parametrize("name", KERNEL_MODELS)
+@pytest.mark.parametrize("name", sanitizing_only(["tiny-qwen3", "tiny-gpt2"], KERNEL_MODELS))
 @pytest.mark.parametrize("instruction_set", INSTRUCTION_SETS)
 def test_every_instruction_set_is_as_accurate(instruction_set, name, model):
     env = {"TROUPE_CPU_ISA": instruction_set}

@@ -6,6 +6,7 @@ from asking import ask, ask_at_once, random_prompt
 from instruction_sets import INSTRUCTION_SETS, longest_prompt
 from model_cases import KERNEL_MODELS, TINY_MODELS
 from server import eventually, serve
+from variants import sanitizing_only
 
 SAMPLED = {"temperature": 1.2, "top_p": 0.95, "top_k": 60}
 # Lengths on either side of a block, of a tile, and of a window.
@@ -26,7 +27,9 @@ def one_by_one(server, requests):
     return [ask(server, **request) for request in requests]
 
 
-@pytest.fixture(scope="module", params=KERNEL_MODELS)
+@pytest.fixture(
+    scope="module", params=sanitizing_only(["tiny-qwen2-windows", "tiny-dots1"], KERNEL_MODELS)
+)
 def folder(request, tmp_path_factory):
     return TINY_MODELS[request.param].write(tmp_path_factory.mktemp(request.param))
 

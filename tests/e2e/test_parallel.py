@@ -14,6 +14,7 @@ from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_emulator,
 from model_cases import TINY_MODELS
 from server import eventually, refusal, serve, stop
 from tiny_model import model_config
+from variants import sanitizing_only
 
 EXPERTS = "--enable-expert-parallel"
 # A lone token stays whole, and other steps are cut wherever their middle is.
@@ -32,6 +33,9 @@ LAYOUTS = {
     "experts on four replicas": ("tiny-qwen2-moe", "-dp", 4, EXPERTS),
     "experts on replicas of two ranks": ("tiny-dots1", "-tp", 2, "-dp", 2, EXPERTS),
 }
+KV_LAYOUTS = sanitizing_only(
+    ["repeated KV heads"], ["repeated KV heads", "experts on replicas of two ranks"]
+)
 # On either side of the length from which the ranks divide a step's rows.
 REQUESTS = [
     {"prompt": random_prompt(1), "tokens": 5},
@@ -77,7 +81,7 @@ def assert_close(found, wanted, tolerance):
     assert found.logprobs == pytest.approx(wanted.logprobs, abs=tolerance)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", sanitizing_only(["three heads", "columns of experts"], LAYOUTS))
 def test_a_layout_agrees_with_one_device(backend, folder_of, layout):
     name, *flags = LAYOUTS[layout]
     with serve(folder_of(name), "--dtype", "float32") as one:
@@ -87,7 +91,10 @@ def test_a_layout_agrees_with_one_device(backend, folder_of, layout):
             assert_close(*pair, 2e-4)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "layout",
+    sanitizing_only(["one KV head and five queries", "experts on replicas of two ranks"], LAYOUTS),
+)
 def test_a_layout_gives_the_same_bits_alone_and_in_micro_batches(backend, folder_of, layout):
     name, *flags = LAYOUTS[layout]
     with backend.serve(folder_of(name), *flags, *MICRO_BATCHES) as server:
@@ -119,7 +126,7 @@ def test_the_metrics_tell_each_experts_tokens_and_rank(backend, folder_of):
     assert {(rank, expert >= half) for rank, expert in places} == {(0, False), (1, True)}
 
 
-@pytest.mark.parametrize("layout", ["repeated KV heads", "experts on replicas of two ranks"])
+@pytest.mark.parametrize("layout", KV_LAYOUTS)
 def test_an_export_opens_under_another_layout(backend, folder_of, layout):
     name, *flags = LAYOUTS[layout]
     with (
@@ -136,7 +143,7 @@ def test_an_export_opens_under_another_layout(backend, folder_of, layout):
             assert_close(found, wanted, 2e-4)
 
 
-@pytest.mark.parametrize("layout", ["repeated KV heads", "experts on replicas of two ranks"])
+@pytest.mark.parametrize("layout", KV_LAYOUTS)
 def test_prefixes_tiers_and_split_prefill_change_no_bit(backend, folder_of, layout, tmp_path):
     name, *flags = LAYOUTS[layout]
     flags += ["--kv-cache-dtype", "int8"]

@@ -11,6 +11,7 @@ from asking import ask, ask_at_once, random_prompt
 from model_cases import TINY_MODELS
 from sampling_cases import DRAWN, FIXTURE, GREEDY, MODELS, PROMPT
 from server import serve
+from variants import sanitizing_only
 
 DRAWS = 300
 PENALTIES = {"repetition_penalty": 1.3, "frequency_penalty": 0.4, "presence_penalty": 0.6}
@@ -25,7 +26,7 @@ def first_token(server, **fields):
     return ask(server, PROMPT, 1, **fields).token_ids[0]
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=sanitizing_only(["tiny-qwen2"], MODELS))
 def name(request):
     return request.param
 
@@ -45,7 +46,7 @@ def test_penalties_give_the_references_greedy_tokens(exact, name, case):
     assert unpenalised.token_ids != tokens
 
 
-@pytest.mark.parametrize("case", DRAWN)
+@pytest.mark.parametrize("case", sanitizing_only(["min_p and top_p"], DRAWN))
 def test_min_p_draws_the_tokens_that_transformers_keeps_as_often_as_it_would(exact, name, case):
     reference = recorded(name, case)
     counts = Counter(first_token(exact, seed=seed, **DRAWN[case]) for seed in range(DRAWS))

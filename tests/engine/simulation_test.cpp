@@ -43,7 +43,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.failed_streams > seeds / 4);
 }
 
-TEST_CASE("the simulation finds planted bugs") {
+TEST_CASE("the simulation finds planted bugs", "[variant]") {
   // A bug may break other invariants too, and those first.
   const auto is_found = [](planted_bug bug, std::string_view violation) {
     for (int seed = 0; seed < 200; ++seed) {
