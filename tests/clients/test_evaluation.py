@@ -67,7 +67,8 @@ def evaluate(backend, **arguments):
 
 @pytest.fixture(scope="module")
 def theirs():
-    return evaluate("hf", pretrained=MODEL, dtype="float32")
+    # In float32, torch's log-softmax is high by 1e-5 a token, which adds up over a passage.
+    return evaluate("hf", pretrained=MODEL, dtype="float32", softmax_dtype="float64")
 
 
 @pytest.fixture(scope="module")
