@@ -162,8 +162,8 @@ TROUPE_FIELDS(guide_spec, x.is_constrained, x.constraint, x.reasoning, x.min_tok
               x.bad_words)
 TROUPE_FIELDS(sequence_owner, x.priority, x.tenant)
 TROUPE_FIELDS(sequence_spec, x.id, x.sibling, x.owner, x.tokens, x.prompt_length, x.max_length,
-              x.end_tokens, x.sampling, x.guide, x.scope, x.context, x.is_kept, x.window,
-              x.context_revision, x.split)
+              x.end_tokens, x.sampling, x.unscored_rows, x.scoring, x.credit_rows, x.guide, x.scope,
+              x.context, x.is_kept, x.window, x.context_revision, x.split)
 TROUPE_FIELDS(credit, x.sequence, x.allowed_length)
 TROUPE_FIELDS(sequence_started, x.sequence, x.cached_tokens, x.recomputed_tokens)
 TROUPE_FIELDS(sequence_preempted, x.sequence)
@@ -172,7 +172,7 @@ TROUPE_FIELDS(block_copy, x.from, x.to)
 TROUPE_FIELDS(slot_start, x.slot, x.sequence, x.earlier_steps, x.copies, x.ring)
 TROUPE_FIELDS(plan_entry, x.slot, x.first_position, x.token_count, x.logit_rows, x.new_blocks)
 TROUPE_FIELDS(step_plan, x.starts, x.entries)
-TROUPE_FIELDS(token_report, x.sequence, x.token, x.finish, x.steps, x.is_stuck)
+TROUPE_FIELDS(token_report, x.sequence, x.token, x.finish, x.steps, x.is_stuck, x.scores)
 TROUPE_FIELDS(step_token, x.sequence, x.token, x.is_last)
 TROUPE_FIELDS(step_result, x.tokens, x.computed_tokens, x.elapsed, x.failure, x.failed,
               x.was_padded)
@@ -191,7 +191,7 @@ TROUPE_FIELDS(context_inquiry, x.id)
 TROUPE_FIELDS(context_stock, x.has_id, x.is_full, x.pinned_tokens)
 TROUPE_FIELDS(subscription, x.scheduler)
 TROUPE_FIELDS(claim_request, x.sequence, x.scope, x.tokens, x.context, x.window, x.split, x.sibling,
-              x.priority)
+              x.priority, x.logit_rows)
 TROUPE_FIELDS(seal_notice, x.sequence, x.length, x.new_tokens)
 TROUPE_FIELDS(claim_release, x.sequence, x.will_resume)
 TROUPE_FIELDS(claim_bequest, x.sequence, x.heir, x.length)

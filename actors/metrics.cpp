@@ -198,10 +198,14 @@ void metrics::record_step(int computed_tokens, duration elapsed) {
   instruments_->step.Observe(to_seconds(elapsed));
 }
 
-void metrics::record_first_token(int prompt_tokens, duration since_arrival) {
+void metrics::record_prompt(int prompt_tokens, duration since_arrival) {
   instruments_->prompt_tokens.Increment(prompt_tokens);
-  instruments_->generated_tokens.Increment();
   instruments_->first_token.Observe(to_seconds(since_arrival));
+}
+
+void metrics::record_first_token(int prompt_tokens, duration since_arrival) {
+  record_prompt(prompt_tokens, since_arrival);
+  instruments_->generated_tokens.Increment();
 }
 
 void metrics::record_next_token(duration since_last) {

@@ -29,6 +29,7 @@ public:
   void record_split_tokens(int tokens);
   void record_preemption();
   void record_step(int computed_tokens, duration elapsed);
+  void record_prompt(int prompt_tokens, duration since_arrival);
   void record_first_token(int prompt_tokens, duration since_arrival);
   void record_next_token(duration since_last);
   void record_finish(finish_reason reason);

@@ -16,8 +16,13 @@ void stream_meter::observe(const stream_event& event, time_point now) {
 }
 
 void stream_meter::observe_delta(const choice_delta& delta, time_point now) {
+  if (!delta.has_token() && delta.finish == finish_reason::none) {
+    return;
+  }
   choice& one = choices_.at(delta.choice);
-  if (one.last_token) {
+  if (!delta.has_token()) {
+    metrics_.record_prompt(one.prompt_tokens, now - arrival_);
+  } else if (one.last_token) {
     metrics_.record_next_token(now - *one.last_token);
   } else {
     metrics_.record_first_token(one.prompt_tokens, now - arrival_);

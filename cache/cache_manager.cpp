@@ -134,12 +134,12 @@ cache_scope cache_manager::scope_of(sequence_id sequence, cache_scope asked) con
   return asked;
 }
 
-/// A claim on the full blocks that the tree has of the request, which does not hold them yet. The
-/// last token is always computed, for its logits.
+/// A claim on the full blocks that the tree has of the request, which does not hold them yet.
 cache_manager::claim cache_manager::match(const claim_request& request) const {
   const sequence_id first{request.sequence.stream, request.sequence.choice - request.sibling};
   const cache_scope scope = scope_of(first, request.scope);
   claim wanted{.text = {settings_, scope, request.tokens},
+               .reusable_length = static_cast<int>(request.tokens.size()) - request.logit_rows,
                .context = request.context,
                .uses_tiers = settings_.has_tiers && scope.private_name.empty(),
                .salt = scope.salt,
@@ -158,13 +158,13 @@ cache_manager::claim cache_manager::match(const claim_request& request) const {
 prefix_tree::match cache_manager::find_beginning(const claim& held) const {
   const int index = held.sealed_length / settings_.block_tokens;
   return ledger_.tree().find(held.text.parent_of(index),
-                             held.text.tokens_of(index, held.text.size() - 1));
+                             held.text.tokens_of(index, held.reusable_length));
 }
 
 std::optional<claim_deferral> cache_manager::find_leader(sequence_id sequence,
                                                          const claim& wanted) const {
   claim_deferral deferral{.sequence = sequence};
-  for (int index = static_cast<int>(wanted.blocks.size()); index < wanted.text.full_blocks();
+  for (int index = static_cast<int>(wanted.blocks.size()); index < reusable_blocks(wanted);
        ++index) {
     const auto promise = promises_.find(wanted.text.name_of(index));
     // Waiting only for elders cannot go on for ever.
@@ -209,9 +209,13 @@ bool cache_manager::is_worth_splitting(const claim& wanted, int found_tokens) co
          wanted.text.size() - wanted.sealed_length - found_tokens >= wanted.least_split_tokens;
 }
 
-/// Only full blocks are loaded, and the last token is always computed.
+/// The full ones that are worth loading or waiting for. The last may serve all but one token.
+int cache_manager::reusable_blocks(const claim& wanted) const {
+  return (wanted.reusable_length + 1) / settings_.block_tokens;
+}
+
 int cache_manager::loadable_tokens(const claim& wanted) const {
-  return std::min(wanted.text.full_blocks() * settings_.block_tokens, wanted.text.size() - 1) -
+  return std::min(reusable_blocks(wanted) * settings_.block_tokens, wanted.reusable_length) -
          wanted.sealed_length;
 }
 
@@ -226,7 +230,9 @@ bool cache_manager::has_room_for(const claim& wanted) const {
 void cache_manager::grant(sequence_id sequence, claim wanted) {
   TROUPE_ASSERT(!claims_.contains(sequence));
   claim& held = claims_.emplace(sequence, std::move(wanted)).first->second;
-  for (int index = static_cast<int>(held.blocks.size()); index < held.text.full_blocks(); ++index) {
+  // One that scores its prompt promises nothing: it is slow, and may have to wait for its reader.
+  const int promised = held.reusable_length + 1 == held.text.size() ? held.text.full_blocks() : 0;
+  for (int index = static_cast<int>(held.blocks.size()); index < promised; ++index) {
     promises_.emplace(held.text.name_of(index), sequence);
   }
   const prefix_tree::match part = find_beginning(held);
@@ -262,7 +268,7 @@ void cache_manager::grant(sequence_id sequence, claim wanted) {
 load_order cache_manager::begin_load(sequence_id sequence, const claim& held, bool is_prefill) {
   load_order order{.ticket = ++last_ticket_};
   open_load& load = loads_[order.ticket] = {.owner = sequence, .is_prefill = is_prefill};
-  for (int index = held.sealed_length / settings_.block_tokens; index < held.text.full_blocks();
+  for (int index = held.sealed_length / settings_.block_tokens; index < reusable_blocks(held);
        ++index) {
     order.blocks.push_back({held.blocks[index], held.text.name_of(index)});
     ledger_.begin_transfer(load.blocks.emplace_back(held.blocks[index]));
@@ -271,7 +277,7 @@ load_order cache_manager::begin_load(sequence_id sequence, const claim& held, bo
 }
 
 void cache_manager::begin_prefill(sequence_id sequence, const claim& held) {
-  const auto tokens = held.text.all().first(held.text.full_blocks() * settings_.block_tokens);
+  const auto tokens = held.text.all().first(reusable_blocks(held) * settings_.block_tokens);
   effects_.transfers.prefills.push_back(
       {.load = begin_load(sequence, held, true),
        .salt = held.salt,

@@ -47,6 +47,7 @@ public:
 private:
   struct claim {
     named_tokens text;
+    int reusable_length = 0;  ///< The tokens after these have to be computed, for their logits.
     std::string context;
     bool uses_tiers = false;
     std::vector<block_id> blocks;
@@ -76,6 +77,7 @@ private:
   bool is_worth_loading(const claim& wanted, int found_tokens) const;
   int least_split_tokens(const claim_request& request) const;
   bool is_worth_splitting(const claim& wanted, int found_tokens) const;
+  int reusable_blocks(const claim& wanted) const;
   int loadable_tokens(const claim& wanted) const;
   bool has_room_for(const claim& wanted) const;
   void grant(sequence_id sequence, claim wanted);

@@ -26,8 +26,9 @@ struct claim_request {
   std::string context;  ///< The one that it continues, if any.
   window_need window;
   split_choice split = split_choice::if_long;
-  int sibling = 0;   ///< As in `sequence_spec`. Siblings share blocks even if no others do.
-  int priority = 0;  ///< It waits for no leader of a worse one.
+  int sibling = 0;     ///< As in `sequence_spec`. Siblings share blocks even if no others do.
+  int priority = 0;    ///< It waits for no leader of a worse one.
+  int logit_rows = 1;  ///< So many of the last tokens have to be computed, whatever is cached.
 };
 
 /// Finished steps have computed the sequence's first `length` positions, which never change again.
@@ -79,7 +80,7 @@ struct claim_deferral {
   int length = 0;
 };
 
-/// A granted claim may be computed from `cached_tokens` on, which leaves at least one token.
+/// A granted claim may be computed from `cached_tokens` on, which leaves its `logit_rows`.
 struct claim_ready {
   sequence_id sequence;
   int cached_tokens = 0;

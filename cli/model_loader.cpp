@@ -52,6 +52,7 @@ served_model describe(const serve_options& options, const std::filesystem::path&
       .names = options.served_names,
       .source = options.model.name,
       .embedding_rows = spec.embedding_rows,
+      .hidden_size = spec.hidden_size,
       .eos_token_ids = generation.eos_token_ids,
       .defaults = generation.defaults,
       .tokenizer = std::make_shared<tokenizer>(tokenizer::load(folder / "tokenizer.json"))};

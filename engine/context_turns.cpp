@@ -231,7 +231,7 @@ context_commit draft_commit(const generation_request& request, const context_sna
 
 void add_answer(context_commit& draft, std::span<const token_id> tokens,
                 const answer_parts& answer) {
-  if (draft.revision == 0) {
+  if (draft.revision == 0 || tokens.empty()) {
     return;
   }
   context_content& content = draft.content;

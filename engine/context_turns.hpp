@@ -26,7 +26,7 @@ std::vector<token_id> encode_after(const served_model& model, const context_cont
 context_commit draft_commit(const generation_request& request, const context_snapshot& context,
                             const sequence_spec& sequence);
 
-/// Completes the draft of an append. That of a new context stays as it is.
+/// Completes the draft of an append. That of a new context, or without an answer, stays as it is.
 void add_answer(context_commit& draft, std::span<const token_id> tokens,
                 const answer_parts& answer);
 

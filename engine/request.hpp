@@ -11,6 +11,7 @@
 #include "base/time.hpp"
 #include "cache/context.hpp"
 #include "cache/split_choice.hpp"
+#include "engine/score_request.hpp"
 #include "text/output_constraint.hpp"
 #include "text/tool_use.hpp"
 
@@ -60,6 +61,7 @@ struct generation_request {
   std::optional<std::uint64_t> seed;
   std::vector<token_bias> logit_bias;
   std::optional<int> top_logprobs;  ///< Absent reports no log-probabilities.
+  score_request scores;
 
   std::optional<output_constraint> constraint;  ///< Of the answer, after any reasoning.
   /// After so many tokens of reasoning, the tokens that close it are forced.
@@ -69,7 +71,7 @@ struct generation_request {
   std::vector<token_id> allowed_token_ids;    ///< Empty allows all.
   std::vector<std::string> bad_words;         ///< None is empty.
 
-  /// A request that this would take past the context is refused.
+  /// A request that this would take past the context is refused. With 0, prompts are only read.
   std::optional<int> max_tokens;
   /// The limit without `max_tokens`. It gives way to the context, and absent is the context.
   std::optional<int> default_max_tokens;

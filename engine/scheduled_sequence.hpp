@@ -30,6 +30,7 @@ struct scheduled_sequence {
   int allowed_length = 0;
   int tokens_in_flight = 0;
   int steps = 0;
+  int missed_steps = 0;       ///< Since it last had a turn at a step's readouts.
   int furthest_position = 0;  ///< That it had computed when it was preempted.
   std::optional<claim_deferral> deferral;
   residence place;
@@ -37,8 +38,13 @@ struct scheduled_sequence {
   int length() const { return static_cast<int>(spec.tokens.size()) + tokens_in_flight; }
   int unplanned_tokens() const { return length() - place.planned_positions; }
   bool wants_more() const { return length() < spec.max_length; }
-  bool waits_for_reader() const { return wants_more() && length() >= allowed_length; }
+  int allowed_rows() const { return allowed_length - length() + spec.withheld_rows(); }
+  bool waits_for_reader() const { return wants_more() && allowed_rows() <= 0; }
   bool is_ready() const { return wants_more() && !waits_for_reader(); }
+
+  /// How many of its next rows need no logits. The rest do.
+  int silent_rows() const { return unplanned_tokens() - 1 - spec.unscored_rows; }
+  int logit_rows_in(int token_count) const { return std::max(0, token_count - silent_rows()); }
 
   /// A run in a window stays within the slack, and on one side of the wrap.
   int longest_run() const {

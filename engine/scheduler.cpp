@@ -46,7 +46,8 @@ std::optional<error_info> scheduler::admit(std::vector<sequence_spec> sequences)
                   divide_up(spec.max_length - 1, limits_.block_tokens) <= limits_.blocks);
     const sequence_id id = spec.id;
     tenants_.add(spec);
-    waiting_[id] = {.spec = std::move(spec), .allowed_length = length + credit_window_tokens};
+    const int allowed_length = spec.first_allowed_length();
+    waiting_[id] = {.spec = std::move(spec), .allowed_length = allowed_length};
   }
   return std::nullopt;
 }
@@ -257,7 +258,8 @@ void scheduler::ask_for_claims() {
   for (tenant_table::line line = tenants_.waiting_line(); !line.empty();) {
     const sequence_id id = line.front();
     scheduled_sequence& sequence = waiting_.at(id);
-    if (!sequence.is_ready()) {
+    const scheduled_sequence* elder = reader_of_prompt(sequence);
+    if (!sequence.is_ready() || (elder != nullptr && elder->waits_for_reader())) {
       line.pop(/*takes_slot=*/false);
       continue;
     }
@@ -293,7 +295,8 @@ void scheduler::ask_for_claim(scheduled_sequence& sequence) {
                         .window = {spec.window, spec.context_revision, spec.max_length},
                         .split = split,
                         .sibling = spec.sibling,
-                        .priority = spec.owner.priority});
+                        .priority = spec.owner.priority,
+                        .logit_rows = spec.unscored_rows + 1});
 }
 
 /// A sequence that nobody reads gives way to any, and others to one that outranks them.
@@ -317,16 +320,24 @@ void scheduler::make_room(const scheduled_sequence& sequence, const standing& ri
   }
 }
 
-bool scheduler::awaits_leader(const scheduled_sequence& sequence) const {
-  // The first choice of a prompt reads it for all of them. It is ahead of them in line.
+/// The first choice of a prompt reads it for all of them. It is ahead of them in line. Null once it
+/// has, and for that choice itself.
+const scheduled_sequence* scheduler::reader_of_prompt(const scheduled_sequence& sequence) const {
   if (sequence.spec.sibling > 0) {
     for (const sequence_map* sequences : {&running_, &waiting_}) {
       if (const auto first = sequences->find(sequence.spec.first_sibling());
           first != sequences->end() &&
           std::ssize(first->second.spec.tokens) == sequence.spec.prompt_length) {
-        return true;
+        return &first->second;
       }
     }
+  }
+  return nullptr;
+}
+
+bool scheduler::awaits_leader(const scheduled_sequence& sequence) const {
+  if (reader_of_prompt(sequence) != nullptr) {
+    return true;
   }
   if (!sequence.deferral) {
     return false;
@@ -361,7 +372,7 @@ scheduler::sequence_map::iterator scheduler::last_in_standing(bool needs_blocks)
 
 void scheduler::preempt(sequence_map::iterator victim) {
   auto& [id, sequence] = *victim;
-  TROUPE_ASSERT(sequence.tokens_in_flight == 0);
+  TROUPE_ASSERT(sequence.place.last_step <= done_steps_);
   if (sequence.place.announced_blocks > 0) {
     effects_.preempted.push_back({id});
     sequence.furthest_position = sequence.place.computed_positions;
@@ -414,7 +425,8 @@ void scheduler::add_entry(step_plan& plan, const step_share& share) {
          .recomputed_tokens = std::max(0, sequence.furthest_position - found)});
   }
   in_flight_.back().runs.push_back({sequence.spec.id, share.token_count});
-  const int logit_rows = share.token_count == sequence.unplanned_tokens() ? 1 : 0;
+  const int logit_rows = sequence.logit_rows_in(share.token_count);
+  const int chosen_tokens = share.token_count == sequence.unplanned_tokens() ? 1 : 0;
   plan.entries.push_back({place.slot,
                           place.planned_positions,
                           share.token_count,
@@ -423,7 +435,9 @@ void scheduler::add_entry(step_plan& plan, const step_share& share) {
   place.announced_blocks = static_cast<int>(place.blocks.size());
   place.planned_positions += share.token_count;
   place.last_step = planned_steps();
-  sequence.tokens_in_flight += logit_rows;
+  sequence.tokens_in_flight += chosen_tokens;
+  // No sequence is preempted with a step in flight, so these rows will be reported.
+  sequence.spec.unscored_rows -= logit_rows - chosen_tokens;
   ++sequence.steps;
 }
 

@@ -91,6 +91,7 @@ private:
   void ask_for_claims();
   void ask_for_claim(scheduled_sequence& sequence);
   void make_room(const scheduled_sequence& sequence, const standing& right, bool needs_blocks);
+  const scheduled_sequence* reader_of_prompt(const scheduled_sequence& sequence) const;
   bool awaits_leader(const scheduled_sequence& sequence) const;
   sequence_map::iterator youngest_waiting_for_reader();
   sequence_map::iterator last_in_standing(bool needs_blocks);

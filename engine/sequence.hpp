@@ -21,6 +21,10 @@ struct sequence_owner {
   auto operator<=>(const sequence_owner&) const = default;
 };
 
+/// How many tokens a sequence may generate ahead of its reader.
+constexpr int credit_window_tokens = 256;
+static_assert(credit_window_tokens <= token_window{}.slack());
+
 /// All that it takes to generate a sequence, or to take it up again from its tokens.
 struct sequence_spec {
   sequence_id id;
@@ -31,6 +35,10 @@ struct sequence_spec {
   int max_length = 0;
   std::vector<token_id> end_tokens;
   sampling_params sampling;
+  /// So many rows before the prompt's last have yet to score the token after them.
+  int unscored_rows = 0;
+  sampling_params scoring;                 ///< What those report.
+  int credit_rows = credit_window_tokens;  ///< Fewer if its rows are large.
   guide_spec guide;
   cache_scope scope;
   std::string context;   ///< The one that it continues, if any.
@@ -40,13 +48,15 @@ struct sequence_spec {
   split_choice split = split_choice::if_long;
 
   sequence_id first_sibling() const { return {id.stream, id.choice - sibling}; }
+
+  /// A prompt's rows flow on credit if they have readouts.
+  int withheld_rows() const { return scoring.readouts.any() ? unscored_rows : 0; }
+  int first_allowed_length() const {
+    return static_cast<int>(tokens.size()) - withheld_rows() + credit_rows;
+  }
 };
 
-/// How many tokens a sequence may generate ahead of its reader.
-constexpr int credit_window_tokens = 256;
-static_assert(credit_window_tokens <= token_window{}.slack());
-
-/// Lets a sequence grow to `allowed_length` tokens.
+/// Lets a sequence grow to `allowed_length` tokens. Its withheld rows count as still to come.
 struct credit {
   sequence_id sequence;
   int allowed_length = 0;

@@ -9,6 +9,7 @@
 #include "engine/context_turns.hpp"
 #include "engine/guide_builder.hpp"
 #include "engine/prompt_encoding.hpp"
+#include "engine/score_planning.hpp"
 #include "engine/siblings.hpp"
 
 namespace troupe {
@@ -72,7 +73,7 @@ int max_length_for(const served_model& model, const generation_request& request,
   }
   const std::int64_t room = sequence.window.is_set() ? room_in_window(request, prompt_tokens)
                                                      : model.max_model_len - prompt_tokens;
-  if (room < 1) {
+  if (room < (request.max_tokens == 0 ? 0 : 1)) {
     throw error(error_kind::context_length,
                 fmt::format("the prompt has {} tokens, but this model's maximum context length is "
                             "{} tokens, the answer included; shorten the prompt",
@@ -90,8 +91,8 @@ int max_length_for(const served_model& model, const generation_request& request,
   }
   const int limit =
       request.max_tokens.value_or(request.default_max_tokens.value_or(model.max_model_len));
-  if (limit < 1) {
-    throw error("max_tokens must be at least 1", "max_tokens");
+  if (limit < 0) {
+    throw error("max_tokens must not be negative", "max_tokens");
   }
   return static_cast<int>(prompt_tokens + std::min<std::int64_t>(limit, room));
 }
@@ -174,6 +175,7 @@ encoded_request build_sequences(const served_model& model, const generation_requ
     sequence.sampling.seed += sequence.window.dropped;
   }
   encoded_request encoded{.sequences = with_siblings(std::move(sequences), request)};
+  plan_scores(model, request, encoded.sequences);
   encoded.plan = std::move(plan);
   if (common.is_kept) {
     encoded.drafts.push_back(draft_commit(request, context, encoded.sequences.front()));

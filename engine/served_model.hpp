@@ -22,6 +22,7 @@ struct served_model {
   int max_model_len = 0;
   int embedding_rows = 0;  ///< A prompt's tokens lie below this.
   int vocabulary = 0;      ///< Generated tokens lie below this; rows past it are padding.
+  int hidden_size = 0;
   std::vector<token_id> eos_token_ids;
   sampling_defaults defaults;
   std::shared_ptr<const troupe::tokenizer> tokenizer;

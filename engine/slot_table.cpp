@@ -50,7 +50,9 @@ slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
     }
     add_run(entry, *tenant, into);
     members.runs.push_back(entry.slot);
-    if (entry.logit_rows > 0) {
+    const int scored_rows = add_scored_rows(entry, *tenant, into);
+    members.outputs.insert(members.outputs.end(), scored_rows, entry.slot);
+    if (entry.logit_rows > scored_rows) {
       add_output(entry, *tenant, into);
       members.outputs.push_back(entry.slot);
     }
@@ -67,7 +69,10 @@ step_outcome slot_table::accept(const roster& members, std::vector<sampled_token
   }
   step_outcome done;
   for (std::size_t output = 0; output < tokens.size(); ++output) {
-    if (const slot_ref slot = members.outputs[output]; find(slot) != nullptr) {
+    const slot_ref slot = members.outputs[output];
+    if (const slot_tenant* tenant = find(slot); tenant != nullptr && tenant->pending_scores > 0) {
+      accept_score(slot.index, std::move(tokens[output]), done);
+    } else if (tenant != nullptr) {
       accept_token(slot.index, std::move(tokens[output]), done);
     }
   }
@@ -102,7 +107,7 @@ void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& in
   const std::span<const token_id> known = tenant.sequence.tokens;
   const auto length = std::ssize(known) + tenant.pending_tokens;
   const int end = entry.first_position + entry.token_count;
-  TROUPE_ASSERT(end <= length && entry.logit_rows == (end == length));
+  TROUPE_ASSERT(end < length || (end == length && entry.logit_rows > 0));
   tenant.blocks.insert(tenant.blocks.end(), entry.new_blocks.begin(), entry.new_blocks.end());
   const bool has_window = tenant.ring.window.is_set();
   const window_view view = has_window ? tenant.ring.lay_out(tenant.blocks, entry.first_position,
@@ -119,6 +124,22 @@ void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& in
   into.add_run({&pending, 1}, entry.first_position, table, view);
 }
 
+int slot_table::add_scored_rows(const plan_entry& entry, slot_tenant& tenant, batch& into) {
+  const sequence_spec& sequence = tenant.sequence;
+  const int end = entry.first_position + entry.token_count;
+  const int first = end - entry.logit_rows;
+  const int count = std::clamp(sequence.prompt_length - 1 - first, 0, entry.logit_rows);
+  for (int position = first; position < first + count; ++position) {
+    into.outputs.push_back({.row = into.rows() - (end - position),
+                            .params = &sequence.scoring,
+                            .slot = entry.slot.index,
+                            .generation = entry.slot.generation,
+                            .given_token = sequence.tokens[position + 1]});
+  }
+  tenant.pending_scores += count;
+  return count;
+}
+
 void slot_table::add_output(const plan_entry& entry, slot_tenant& tenant, batch& into) {
   const int unknown_tokens = tenant.pending_tokens++;
   tenant.last_output = static_cast<int>(into.outputs.size());
@@ -131,6 +152,16 @@ void slot_table::add_output(const plan_entry& entry, slot_tenant& tenant, batch&
                                                : std::span<const std::uint32_t>(),
                           .slot = entry.slot.index,
                           .generation = entry.slot.generation});
+}
+
+/// A step's scores for one sequence go in one report.
+void slot_table::accept_score(int slot, sampled_token score, step_outcome& into) {
+  slot_tenant& tenant = *slots_[slot].tenant;
+  --tenant.pending_scores;
+  if (into.reports.empty() || into.reports.back().slot != slot) {
+    into.reports.push_back({slot, {.sequence = tenant.sequence.id}});
+  }
+  into.reports.back().report.scores.push_back(std::move(score));
 }
 
 void slot_table::accept_token(int slot, sampled_token token, step_outcome& into) {

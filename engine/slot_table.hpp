@@ -60,6 +60,7 @@ private:
     int steps = 0;
     int pending_tokens = 0;  ///< Asked for, and not yet accepted.
     int last_output = 0;     ///< The latest one's place among its batch's outputs.
+    int pending_scores = 0;  ///< They come before any token.
     window_ring ring;
     std::vector<block_id> window_table;  ///< For its latest run.
     std::optional<troupe::guide> guide;
@@ -73,7 +74,9 @@ private:
   /// Null if that tenant has left.
   slot_tenant* find(slot_ref slot);
   static void add_run(const plan_entry& entry, slot_tenant& tenant, batch& into);
+  static int add_scored_rows(const plan_entry& entry, slot_tenant& tenant, batch& into);
   static void add_output(const plan_entry& entry, slot_tenant& tenant, batch& into);
+  void accept_score(int slot, sampled_token score, step_outcome& into);
   void accept_token(int slot, sampled_token token, step_outcome& into);
 
   std::vector<slot_state> slots_;

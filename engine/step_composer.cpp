@@ -1,14 +1,55 @@
 #include "engine/step_composer.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 namespace troupe {
 namespace {
 
 double work_of(const step_share& share, const work_model& costs) {
-  const bool reaches_end = share.token_count == share.sequence->unplanned_tokens();
-  return costs.of_run(share.sequence->depth(), share.token_count, reaches_end);
+  return costs.of_run(share.sequence->depth(), share.token_count,
+                      share.sequence->logit_rows_in(share.token_count));
+}
+
+/// A budget takes all of a scored prompt's rows to have logits, also those that it computes again.
+bool is_scored(const step_share& share) {
+  return share.sequence->spec.unscored_rows > 0;
+}
+
+double budgeted_work(const step_share& share, int position, int count, const work_model& costs) {
+  return costs.of_run(position, count, is_scored(share) ? count : 0);
+}
+
+/// Gives a row with readouts to each of those that have waited longest for one, and what is left in
+/// equal parts to the prompts that flow on credit. The others sit the step out.
+void share_readouts(std::span<step_share> shares) {
+  std::vector<step_share*> readers;
+  for (step_share& share : shares) {
+    const sequence_spec& spec = share.sequence->spec;
+    if (spec.sampling.readouts.any() || spec.withheld_rows() > 0) {
+      readers.push_back(&share);
+    }
+  }
+  std::ranges::stable_sort(readers, std::greater(),
+                           [](const step_share* share) { return share->sequence->missed_steps; });
+  for (; readers.size() > max_step_readouts; readers.pop_back()) {
+    ++readers.back()->sequence->missed_steps;
+    readers.back()->most_tokens = 0;
+  }
+  int spare_rows = max_step_readouts - static_cast<int>(readers.size());
+  auto prompts = std::ranges::count_if(
+      readers, [](const step_share* share) { return share->sequence->spec.withheld_rows() > 0; });
+  for (step_share* share : readers) {
+    scheduled_sequence& sequence = *share->sequence;
+    sequence.missed_steps = 0;
+    if (sequence.spec.withheld_rows() > 0) {
+      const int more = std::min({static_cast<int>(spare_rows / prompts--),
+                                 sequence.spec.withheld_rows(), sequence.allowed_rows() - 1});
+      share->most_tokens = sequence.silent_rows() + 1 + more;
+      spare_rows -= more;
+    }
+  }
 }
 
 /// What is left of a step for prompts.
@@ -32,12 +73,12 @@ allowance share_among_prompts(std::span<step_share> prompts, allowance budget, i
   allowance left = budget;
   const auto extend = [&](step_share& share, double work, int least, int most) {
     const int position = share.sequence->depth() + share.token_count;
-    const int rest = share.sequence->longest_run() - share.token_count;
-    const int affordable = costs.tokens_within(position, std::max(work, 0.0));
+    const int rest = share.most_tokens - share.token_count;
+    const int affordable = costs.tokens_within(position, std::max(work, 0.0), is_scored(share));
     const int count = std::min({std::max(affordable, least), rest, most});
     share.token_count += count;
     left.tokens -= count;
-    left.work -= costs.of_run(position, count, 0);
+    left.work -= budgeted_work(share, position, count, costs);
   };
   extend(prompts.front(), left.work / 2, least_tokens, (left.tokens + 1) / 2);
   std::ranges::stable_sort(prompts, {}, [](const step_share& share) {
@@ -58,7 +99,7 @@ std::vector<prompt_group> group_by_owner(std::span<step_share> prompts, const wo
     const auto end = std::ranges::upper_bound(prompts, owner_of(*first), {}, owner_of);
     prompt_group group{{first, end}, owner_of(*first).priority};
     for (const step_share& share : group.prompts) {
-      group.wanted_work += costs.of_run(share.sequence->depth(), share.sequence->longest_run(), 0);
+      group.wanted_work += budgeted_work(share, share.sequence->depth(), share.most_tokens, costs);
     }
     groups.push_back(group);
     first = end;
@@ -93,12 +134,19 @@ step_composition compose_step(std::span<scheduled_sequence* const> ready, int ma
     step.tokens += share.token_count;
     work += work_of(share, costs);
   };
-  std::vector<step_share> prompts;
+  std::vector<step_share> offers;
+  offers.reserve(ready.size());
   for (scheduled_sequence* sequence : ready) {
-    if (sequence->unplanned_tokens() == 1) {
-      add({sequence, 1}, step.decode_work);
+    offers.push_back({sequence, 0, sequence->longest_run()});
+  }
+  share_readouts(offers);
+  std::erase_if(offers, [](const step_share& offer) { return offer.most_tokens == 0; });
+  std::vector<step_share> prompts;
+  for (const step_share& offer : offers) {
+    if (offer.sequence->unplanned_tokens() == 1) {
+      add({offer.sequence, 1}, step.decode_work);
     } else {
-      prompts.push_back({sequence, 0});
+      prompts.push_back(offer);
     }
   }
   if (!prompts.empty()) {

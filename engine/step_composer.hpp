@@ -11,6 +11,7 @@ namespace troupe {
 struct step_share {
   scheduled_sequence* sequence = nullptr;
   int token_count = 0;
+  int most_tokens = 0;
 };
 
 struct step_composition {
@@ -22,7 +23,8 @@ struct step_composition {
 
 /// Divides a step among `ready`, which is ordered from the oldest and has at most `max_tokens`
 /// members. Every decoding sequence gets its token, and prompts share what the pacer allows: by
-/// priority, and within one in equal parts for its tenants.
+/// priority, and within one in equal parts for its tenants. If more than `max_step_readouts` have
+/// readouts, those take turns.
 step_composition compose_step(std::span<scheduled_sequence* const> ready, int max_tokens,
                               const work_model& costs, const step_pacer& pacer);
 

@@ -18,9 +18,9 @@ double work_model::of_run(int first_position, int token_count, int logit_rows) c
   return token_count * (1 + per_position * mean_position) + logit_rows * per_logit_row;
 }
 
-int work_model::tokens_within(int first_position, double work) const {
+int work_model::tokens_within(int first_position, double work, bool with_logits) const {
   // The positive root of `of_run(tokens) = work`, in the form that holds for `per_position` = 0.
-  const double first = 1 + per_position * first_position;
+  const double first = 1 + per_position * first_position + (with_logits ? per_logit_row : 0);
   const double tokens = 2 * work / (first + std::sqrt(first * first + 2 * per_position * work));
   return static_cast<int>(std::min(tokens, 1e9));
 }

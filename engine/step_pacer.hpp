@@ -12,7 +12,7 @@ struct work_model {
   double of_run(int first_position, int token_count, int logit_rows) const;
 
   /// How many tokens from `first_position` on cost about `work`.
-  int tokens_within(int first_position, double work) const;
+  int tokens_within(int first_position, double work, bool with_logits = false) const;
 };
 
 /// Bounds steps by time. It learns the device's speed from the steps that it has seen.

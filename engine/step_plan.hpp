@@ -32,7 +32,9 @@ struct plan_entry {
   slot_ref slot;
   int first_position = 0;
   int token_count = 0;
-  int logit_rows = 0;                ///< 1 if the entry reaches the sequence's end, else 0.
+  /// So many of its last rows need logits. One at the sequence's end chooses a token, and any other
+  /// scores the token after it.
+  int logit_rows = 0;
   std::vector<block_id> new_blocks;  ///< To append to the slot's block table.
 };
 
@@ -49,6 +51,7 @@ struct token_report {
   finish_reason finish = finish_reason::none;
   int steps = 0;          ///< That have held the sequence so far.
   bool is_stuck = false;  ///< There is no token because the sequence's guide allows none.
+  std::vector<sampled_token> scores;  ///< The prompt's next rows, in a report without a token.
 };
 
 struct step_token {

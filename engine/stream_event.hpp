@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -33,9 +35,13 @@ struct stream_timings {
   int accepted_draft_tokens = 0;
 };
 
+/// The loss where no token has been scored.
+constexpr double no_loss = std::numeric_limits<double>::quiet_NaN();
+
 struct stream_summary {
   token_usage usage;
   stream_timings timings;
+  double loss = no_loss;
 };
 
 /// The request is valid and has its place in the queue.
@@ -44,7 +50,15 @@ struct stream_accepted {
   int choices_per_prompt = 1;
 };
 
-/// One more token of one choice.
+/// Consecutive tokens of a prompt, each with what the row before it has made of it.
+struct prompt_piece {
+  bool is_first = false;  ///< It begins with the prompt's first token, which has no such row.
+  std::vector<sampled_token> tokens;
+  std::vector<int> text_offsets;
+};
+
+/// One more token of one choice. Without a token, it tells of the prompt, or ends a choice that is
+/// to have no answer; it then has the readouts of the prompt's last row.
 struct choice_delta {
   int choice = 0;
   sampled_token token;
@@ -63,6 +77,10 @@ struct choice_delta {
   std::vector<tool_call_piece> tool_calls;
   /// Present on the stream's last event.
   std::optional<stream_summary> summary;
+  std::shared_ptr<const prompt_piece> piece;  ///< The choices of a prompt share it.
+  double loss = no_loss;                      ///< Of the choice's prompt, once that is read.
+
+  bool has_token() const { return token.token != no_token; }
 };
 
 /// A stream reports `stream_accepted`, then deltas, and ends exactly once: with the delta that

@@ -25,7 +25,8 @@ stream_state::stream_state(const tokenizer& vocabulary, const generation_request
       first_token_timeout_(request.first_token_timeout),
       phase_began_(request.arrival),
       vocabulary_(vocabulary),
-      skips_special_tokens_(request.skip_special_tokens) {}
+      skips_special_tokens_(request.skip_special_tokens),
+      reporter_(vocabulary, request) {}
 
 void stream_state::assign(std::span<const sequence_spec> sequences,
                           std::vector<context_commit> drafts) {
@@ -34,12 +35,15 @@ void stream_state::assign(std::span<const sequence_spec> sequences,
   }
   for (const sequence_spec& sequence : sequences) {
     const int length = static_cast<int>(sequence.tokens.size());
-    choices_.push_back({sequence.id, blank_writer_, length, length + credit_window_tokens});
+    choices_.push_back({sequence.id, blank_writer_, length - sequence.withheld_rows(),
+                        sequence.first_allowed_length()});
+    credit_rows_ = sequence.credit_rows;
     prompts_.prompt_token_ids.push_back(sequence.tokens);
     prompts_.choices_per_prompt = sequence.sibling + 1;
     choices_.back().is_first_sibling = sequence.sibling == 0;
     summary_.usage.prompt_tokens += sequence.sibling == 0 ? length : 0;
   }
+  reporter_.assign(sequences);
 }
 
 void stream_state::follow(answer_plan plan) {
@@ -100,12 +104,17 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
                  "no token may come next: the constraint, allowed_token_ids, bad_words and "
                  "min_tokens together allow none"});
   }
-  if (report.token.token == no_token) {
+  if (report.scores.empty()
+          ? report.token.token == no_token
+          : std::ranges::count(report.scores, no_token, &sampled_token::token) > 0) {
     return fail({error_kind::internal,
                  "the model's output is not a number; its weights may be damaged, or may need "
                  "--dtype float32"});
   }
-  if (summary_.usage.completion_tokens++ == 0) {
+  if (!report.scores.empty()) {
+    return add_scores(one, std::move(report.scores), now);
+  }
+  if (!std::exchange(has_read_prompt_, true)) {
     summary_.timings.first_token = now - arrival_;
     first_token_timeout_.reset();
   }
@@ -114,10 +123,10 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
   ++unread_deltas_;
 
   stream_effects effects;
-  choice_delta delta = one.writer.write(std::move(report));
-  if (one.reader && one.reader->read(delta)) {
-    ++summary_.usage.reasoning_tokens;
-  }
+  pass_on_prompt(reporter_.end_prompt(one.id.choice), effects);
+  choice_delta delta = reporter_.wants_answers() ? write_token(one, std::move(report))
+                                                 : prompt_reporter::end_choice(std::move(report));
+  reporter_.complete(delta);
   if (delta.finish != finish_reason::none) {
     one.phase = stream_phase::ended;
     effects.withdrawn.push_back(one.id);
@@ -126,6 +135,7 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
   update_phase(now);
   if (phase_ == stream_phase::ended) {
     summary_.timings.total = now - arrival_;
+    summary_.loss = reporter_.loss();
     delta.summary = summary_;
   }
   pass_on(std::move(delta), effects);
@@ -181,10 +191,36 @@ stream_effects stream_state::fail(error_info failure) {
   return effects;
 }
 
+stream_effects stream_state::add_scores(choice& one, std::vector<sampled_token> rows,
+                                        time_point now) {
+  one.length += reporter_.has_rows_on_credit() ? static_cast<int>(rows.size()) : 0;
+  stream_effects effects;
+  pass_on_prompt(reporter_.add_rows(one.id.choice, std::move(rows)), effects);
+  renew_credit(one, effects);
+  update_phase(now);
+  return effects;
+}
+
+choice_delta stream_state::write_token(choice& one, token_report report) {
+  ++summary_.usage.completion_tokens;
+  choice_delta delta = one.writer.write(std::move(report));
+  if (one.reader && one.reader->read(delta)) {
+    ++summary_.usage.reasoning_tokens;
+  }
+  return delta;
+}
+
+void stream_state::pass_on_prompt(std::vector<choice_delta> deltas, stream_effects& effects) {
+  unread_deltas_ += static_cast<int>(deltas.size());
+  std::ranges::move(deltas, std::back_inserter(effects.events));
+}
+
 /// A client that hears of the end must find its context changed.
 void stream_state::pass_on(choice_delta delta, stream_effects& effects) {
   if (commit_) {
-    commit_->answer_tokens.push_back(delta.token.token);
+    if (delta.has_token()) {
+      commit_->answer_tokens.push_back(delta.token.token);
+    }
     commit_->answer.add(delta.reasoning, delta.text, delta.tool_calls);
     if (delta.summary) {
       add_answer(commit_->draft, commit_->answer_tokens, commit_->answer);
@@ -198,10 +234,10 @@ void stream_state::pass_on(choice_delta delta, stream_effects& effects) {
 
 /// Renews at half the window, so a reader that keeps up never makes its sequence wait.
 void stream_state::renew_credit(choice& one, stream_effects& effects) const {
-  constexpr int half_window = credit_window_tokens / 2;
+  const int half_window = credit_rows_ / 2;
   if (one.phase != stream_phase::ended && one.allowed_length - one.length <= half_window &&
-      unread_deltas_ < half_window) {
-    one.allowed_length = one.length + credit_window_tokens;
+      unread_deltas_ < credit_rows_ - half_window) {
+    one.allowed_length = one.length + credit_rows_;
     effects.credits.push_back({one.id, one.allowed_length});
   }
 }

@@ -7,6 +7,7 @@
 #include "cache/context_command.hpp"
 #include "engine/answer_reader.hpp"
 #include "engine/choice_writer.hpp"
+#include "engine/prompt_reporter.hpp"
 #include "engine/request.hpp"
 #include "engine/sequence.hpp"
 #include "engine/step_plan.hpp"
@@ -70,6 +71,9 @@ private:
     answer_parts answer;
   };
 
+  stream_effects add_scores(choice& one, std::vector<sampled_token> rows, time_point now);
+  choice_delta write_token(choice& one, token_report report);
+  void pass_on_prompt(std::vector<choice_delta> deltas, stream_effects& effects);
   void pass_on(choice_delta delta, stream_effects& effects);
   void renew_credit(choice& one, stream_effects& effects) const;
   void update_phase(time_point now);
@@ -88,6 +92,9 @@ private:
   std::optional<choice_delta> held_delta_;
   tokenizer vocabulary_;
   bool skips_special_tokens_;
+  prompt_reporter reporter_;
+  int credit_rows_ = credit_window_tokens;
+  bool has_read_prompt_ = false;
 };
 
 }  // namespace troupe

@@ -8,6 +8,9 @@ namespace {
 /// An eighth of a stream's window: few messages, and a reader that keeps up is never paused.
 constexpr int acknowledgement_batch = 32;
 
+/// The I/O thread copies each part of a reply, and so much takes it about a millisecond.
+constexpr std::size_t slice_bytes = std::size_t{2} << 20;
+
 reply_head event_stream_head() {
   return {.headers = {{"Content-Type", "text/event-stream; charset=utf-8"},
                       {"Cache-Control", "no-cache"},
@@ -45,11 +48,14 @@ generation_exchange::~generation_exchange() {
 }
 
 reply_part generation_exchange::poll() {
+  if (!long_body_.empty()) {
+    return next_slice();
+  }
   acknowledge_passed_deltas();
   inbox_->take(batch_);
   try {
     for (mail& next : batch_) {
-      if (ready_.last) {
+      if (ready_.last || !long_body_.empty()) {
         break;
       }
       std::visit([this](auto& content) { receive(std::move(content)); }, next);
@@ -60,6 +66,7 @@ reply_part generation_exchange::poll() {
   if (collector_) {
     acknowledge_passed_deltas();
   }
+  write_backlog();
   if (ready_.head && !caller_has_id_) {
     ready_.head->headers.push_back({"X-Request-Id", reply_id_});
   }
@@ -84,6 +91,7 @@ void generation_exchange::receive(std::unique_ptr<generation_call> call) {
   } else {
     collector_ = std::get<std::shared_ptr<reply_collector>>(std::move(call->output));
   }
+  is_bulky_ = call->request.scores.is_bulky();
   call->request.arrival = arrival_;
   if (!key_tenant_.empty()) {
     call->request.tenant = key_tenant_;
@@ -104,12 +112,17 @@ void generation_exchange::receive(stream_accepted accepted) {
   events_->begin(std::move(accepted));
   ready_.head = event_stream_head();
   streaming_ = true;
+  if (is_bulky_) {
+    backlog_ = std::make_shared<event_backlog>(std::move(events_));
+  }
 }
 
 void generation_exchange::receive(choice_delta delta) {
-  ++unacknowledged_;
+  unacknowledged_ += backlog_ ? 0 : 1;
   const bool is_last = delta.summary.has_value();
-  if (events_) {
+  if (backlog_) {
+    backlog_->add(std::move(delta));
+  } else if (events_) {
     events_->write(delta, ready_.body);
     ready_.last = is_last;
   } else {
@@ -129,18 +142,51 @@ void generation_exchange::receive(const error_info& failure) {
     receive(error_reply(failure));
     return;
   }
-  events_->write_failure(failure, ready_.body);
-  ready_.last = true;
+  if (backlog_) {
+    backlog_->fail(failure);
+  } else {
+    events_->write_failure(failure, ready_.body);
+    ready_.last = true;
+  }
   leave_stream();
 }
 
 void generation_exchange::receive(reply_part reply) {
   ready_ = std::move(reply);
+  if (ready_.head && ready_.body.size() > slice_bytes) {
+    long_body_ = std::exchange(ready_.body, {});
+    ready_.head->body_bytes = long_body_.size();
+    ready_.last = false;
+  }
   leave_stream();
 }
 
+void generation_exchange::receive(written_events written) {
+  is_writing_ = false;
+  unacknowledged_ += written.deltas;
+  ready_.body = std::move(written.text);
+  ready_.last = written.is_last;
+}
+
+/// No more is written until the next poll, so the text waits for the reader as the deltas do.
+void generation_exchange::write_backlog() {
+  if (backlog_ && !is_writing_ && !ready_.last && !backlog_->empty()) {
+    is_writing_ = true;
+    work_in_background(context_.run_in_background, inbox_,
+                       [backlog = backlog_] { return backlog->write(); });
+  }
+}
+
+reply_part generation_exchange::next_slice() {
+  reply_part slice{.body = long_body_.substr(sliced_bytes_, slice_bytes)};
+  sliced_bytes_ += slice.body.size();
+  slice.last = sliced_bytes_ == long_body_.size();
+  return slice;
+}
+
 void generation_exchange::acknowledge_passed_deltas() {
-  if (stream_ && unacknowledged_ >= acknowledgement_batch) {
+  // Large rows have a smaller window, down to a single one.
+  if (stream_ && unacknowledged_ >= (is_bulky_ ? 1 : acknowledgement_batch)) {
     stream_->acknowledge(std::exchange(unacknowledged_, 0));
   }
 }

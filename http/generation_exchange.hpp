@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "actors/generation_service.hpp"
+#include "http/event_backlog.hpp"
 #include "http/exchange.hpp"
 #include "http/wire_format.hpp"
 
@@ -33,7 +34,8 @@ public:
 
 private:
   /// A `reply_part` is a whole reply from the background.
-  using mail = std::variant<std::unique_ptr<generation_call>, stream_event, reply_part>;
+  using mail =
+      std::variant<std::unique_ptr<generation_call>, stream_event, reply_part, written_events>;
 
   void receive(std::unique_ptr<generation_call> call);
   void receive(stream_event event);
@@ -41,6 +43,9 @@ private:
   void receive(choice_delta delta);
   void receive(const error_info& failure);
   void receive(reply_part reply);
+  void receive(written_events written);
+  void write_backlog();
+  reply_part next_slice();
   void acknowledge_passed_deltas();
   void leave_stream();
 
@@ -62,6 +67,12 @@ private:
   std::shared_ptr<reply_collector> collector_;  ///< and this for a whole one.
   bool streaming_ = false;                      ///< Whether it is too late for an error's status.
   reply_part ready_;
+
+  bool is_bulky_ = false;
+  std::shared_ptr<event_backlog> backlog_;  ///< Has the writer, once a bulky stream is open.
+  bool is_writing_ = false;
+  std::string long_body_;  ///< Of a whole reply that goes out in slices.
+  std::size_t sliced_bytes_ = 0;
 };
 
 }  // namespace troupe

@@ -1,6 +1,8 @@
 #include "http/openai/replies.hpp"
 
+#include "engine/score_planning.hpp"
 #include "http/error_reply.hpp"
+#include "http/openai/scores.hpp"
 #include "http/openai/tools.hpp"
 #include "text/answers/answer_parser.hpp"
 
@@ -20,6 +22,9 @@ struct choice_view {
   const stop_cause& stop_reason;
   std::string_view reasoning;
   std::span<const tool_call_piece> calls;
+  prompt_pieces pieces;
+  std::span<const sampled_token> rows;  ///< The tokens, or without an answer the prompt's last row.
+  double loss = no_loss;
 };
 
 void write_usage(json_writer& writer, const token_usage& usage, bool is_final) {
@@ -114,10 +119,36 @@ public:
     if (options_.token_ids) {
       write_token_ids(writer, choice);
     }
+    write_scores(writer, choice);
     writer.end_object();
   }
 
+  /// A completion has them in each choice, and a chat once, beside its choices.
+  void write_prompt(json_writer& writer, prompt_pieces pieces) const {
+    if (options_.scores.prompt_logprobs && !pieces.empty()) {
+      write_prompt_logprobs(writer, *options_.speller.tokenizer,
+                            {pieces, *options_.scores.prompt_logprobs});
+    }
+  }
+
+  void write_summary(json_writer& writer, const stream_summary& summary) const {
+    if (options_.scores.loss) {
+      write_loss(writer, summary.loss);
+    }
+    write_timings(writer, summary.timings);
+  }
+
 private:
+  void write_scores(json_writer& writer, const choice_view& choice) const {
+    if (!options_.is_chat) {
+      write_prompt(writer, choice.pieces);
+    }
+    write_readouts(writer, options_.scores.readouts, choice.pieces, choice.rows);
+    if (options_.scores.loss && choice.finish != finish_reason::none) {
+      write_loss(writer, choice.loss);
+    }
+  }
+
   void write_text(json_writer& writer, const choice_view& choice) const {
     if (!options_.is_chat) {
       writer.key("text").text(choice.text);
@@ -148,7 +179,11 @@ private:
     } else if (options_.is_chat) {
       write_chat_logprobs(writer, options_.speller, choice.tokens);
     } else {
-      write_completion_logprobs(writer, options_.speller, choice.tokens, choice.text_offsets);
+      const std::optional<int> alternatives = options_.scores.echoed_logprobs;
+      write_completion_logprobs(
+          writer, options_.speller,
+          alternatives ? scored_prompt{choice.pieces, *alternatives} : scored_prompt{},
+          choice.tokens, choice.text_offsets);
     }
   }
 
@@ -188,13 +223,15 @@ public:
     }
     const bool is_first = delta.choice == opened_;
     opened_ += is_first ? 1 : 0;
-    ++usage_by_choice_.at(delta.choice).completion_tokens;
+    const int tokens = delta.has_token() ? 1 : 0;
+    usage_by_choice_.at(delta.choice).completion_tokens += tokens;
 
     const bool usage_follows = layout_.options().final_usage;
-    write_chunk({delta.choice, is_first, delta.text, std::span(&delta.token, 1),
-                 std::span(&delta.text_offset, 1), delta.finish, delta.stop_reason, delta.reasoning,
-                 delta.tool_calls},
-                delta.summary && !usage_follows ? &delta.summary->timings : nullptr, out);
+    write_chunk({delta.choice, is_first, delta.text, std::span(&delta.token, tokens),
+                 std::span(&delta.text_offset, tokens), delta.finish, delta.stop_reason,
+                 delta.reasoning, delta.tool_calls, std::span(&delta.piece, delta.piece ? 1 : 0),
+                 std::span(&delta.token, 1), delta.loss},
+                delta.summary && !usage_follows ? &*delta.summary : nullptr, out);
     if (delta.summary) {
       if (usage_follows) {
         write_usage_chunk(*delta.summary, out);
@@ -212,7 +249,7 @@ private:
   /// Enough for a plain chunk, so that it takes one allocation.
   static constexpr std::size_t usual_chunk_bytes = 384;
 
-  void write_chunk(const choice_view& choice, const stream_timings* timings, std::string& out) {
+  void write_chunk(const choice_view& choice, const stream_summary* summary, std::string& out) {
     if (out.empty()) {
       out.reserve(usual_chunk_bytes);
     }
@@ -220,11 +257,14 @@ private:
     layout_.begin(writer, choice.is_first && choice.index == 0);
     layout_.write_choice(writer, choice);
     writer.end_array();
+    if (layout_.options().is_chat && choice.index == 0) {
+      layout_.write_prompt(writer, choice.pieces);
+    }
     if (layout_.options().continuous_usage) {
       write_usage(writer, usage_by_choice_.at(choice.index), false);
     }
-    if (timings != nullptr) {
-      write_timings(writer, *timings);
+    if (summary != nullptr) {
+      layout_.write_summary(writer, *summary);
     }
     writer.end_object();
     out += "\n\n";
@@ -235,7 +275,7 @@ private:
     layout_.begin(writer, false);
     writer.end_array();
     write_usage(writer, summary.usage, true);
-    write_timings(writer, summary.timings);
+    layout_.write_summary(writer, summary);
     writer.end_object();
     out += "\n\n";
   }
@@ -257,10 +297,7 @@ public:
   void add(choice_delta delta) override {
     whole_choice& choice = choices_.at(delta.choice);
     choice.answer.add(delta.reasoning, delta.text, delta.tool_calls);
-    if (layout_.options().logprobs || layout_.options().token_ids) {
-      choice.tokens.push_back(std::move(delta.token));
-      choice.text_offsets.push_back(delta.text_offset);
-    }
+    add_rows(delta, choice);
     choice.finish = delta.finish;
     choice.stop_reason = std::move(delta.stop_reason);
     if (delta.summary) {
@@ -273,13 +310,18 @@ public:
     json_writer writer(out);
     layout_.begin(writer, true);
     for (int index = 0; const whole_choice& choice : choices_) {
-      layout_.write_choice(writer, {index++, true, choice.answer.content, choice.tokens,
-                                    choice.text_offsets, choice.finish, choice.stop_reason,
-                                    choice.answer.reasoning, choice.answer.calls});
+      const auto tokens = std::span(choice.rows).first(choice.text_offsets.size());
+      layout_.write_choice(
+          writer, {index++, true, choice.answer.content, tokens, choice.text_offsets, choice.finish,
+                   choice.stop_reason, choice.answer.reasoning, choice.answer.calls, choice.pieces,
+                   choice.rows, choice.loss});
     }
     writer.end_array();
+    if (layout_.options().is_chat) {
+      layout_.write_prompt(writer, choices_.front().pieces);
+    }
     write_usage(writer, summary_.usage, true);
-    write_timings(writer, summary_.timings);
+    layout_.write_summary(writer, summary_);
     writer.end_object();
     return out;
   }
@@ -287,15 +329,38 @@ public:
 private:
   struct whole_choice {
     answer_parts answer;
-    std::vector<sampled_token> tokens;
-    std::vector<int> text_offsets;
+    std::vector<sampled_token> rows;
+    std::vector<int> text_offsets;  ///< Of the rows that have a token.
     finish_reason finish = finish_reason::none;
     stop_cause stop_reason;
+    std::vector<std::shared_ptr<const prompt_piece>> pieces;
+    double loss = no_loss;
   };
+
+  void add_rows(choice_delta& delta, whole_choice& choice) {
+    const reply_options& options = layout_.options();
+    // Only an answer without a limit gets this far.
+    readout_numbers_ += readout_numbers(delta);
+    if (readout_numbers_ > max_readout_numbers) {
+      throw whole_reply_too_large(options.scores.readouts, readout_numbers_);
+    }
+    choice.loss = delta.loss;
+    if (delta.piece) {
+      choice.pieces.push_back(std::move(delta.piece));
+    }
+    if (delta.has_token() &&
+        (options.logprobs || options.token_ids || options.scores.readouts.any())) {
+      choice.text_offsets.push_back(delta.text_offset);
+      choice.rows.push_back(std::move(delta.token));
+    } else if (!delta.has_token() && delta.finish != finish_reason::none) {
+      choice.rows.push_back(std::move(delta.token));
+    }
+  }
 
   reply_layout layout_;
   std::vector<whole_choice> choices_;
   stream_summary summary_;
+  std::int64_t readout_numbers_ = 0;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@ struct reply_options {
   std::string model_name;
   std::int64_t created_unix_seconds = 0;
   bool logprobs = false;
+  score_request scores;
   bool token_ids = false;
   token_speller speller;
   bool final_usage = false;       ///< A stream ends with a chunk that holds only the usage.

@@ -12,6 +12,7 @@
 #include "http/openai/models.hpp"
 #include "http/openai/prompts.hpp"
 #include "http/openai/replies.hpp"
+#include "http/openai/scores.hpp"
 #include "http/openai/unsupported_fields.hpp"
 
 namespace troupe {
@@ -101,8 +102,8 @@ std::optional<duration> read_milliseconds(const field& given) {
 }
 
 void read_endings(const field& body, generation_request& request) {
-  request.max_tokens = body["max_tokens"].integer(1, max_int);
-  if (const auto newer = body["max_completion_tokens"].integer(1, max_int)) {
+  request.max_tokens = body["max_tokens"].integer(0, max_int);
+  if (const auto newer = body["max_completion_tokens"].integer(0, max_int)) {
     request.max_tokens = newer;
   }
   request.stop = read_stop_strings(body["stop"]);
@@ -144,12 +145,14 @@ generation_call make_call(generation_request request, const field& body, const s
                           const std::string& reply_id) {
   const auto is_set = [](const field& flag) { return flag.boolean().value_or(false); };
   const field stream_options = body["stream_options"];
+  request.scores = read_score_request(body, request);
   reply_options options{
       .is_chat = std::holds_alternative<chat_prompt>(request.prompts.front()),
       .id = reply_id,
       .model_name = model.names.front(),
       .created_unix_seconds = std::time(nullptr),
       .logprobs = request.top_logprobs.has_value(),
+      .scores = request.scores,
       .token_ids = is_set(body["return_token_ids"]),
       .speller = {model.tokenizer, is_set(body["return_tokens_as_token_ids"])},
       .final_usage = is_set(stream_options["include_usage"]),

@@ -26,11 +26,6 @@ constexpr auto unsupported_fields = std::to_array<unsupported_field>({
     {"chat_template", ""},
     {"documents", "[]"},
     // Scores and insight
-    {"echo", "false"},
-    {"prompt_logprobs", ""},
-    {"return_loss", "false"},
-    {"return_logits", "false"},
-    {"return_hidden_states", "false"},
     {"return_token_strs", "false"},
     {"trace", "false"},
     // Tools and structured output
@@ -72,11 +67,16 @@ void refuse_context_fields(const field& body) {
   if (const field context = body["context"]) {
     context.refuse(complaint);
   }
-  if (const field append = body["append"]; append.boolean().value_or(false)) {
-    append.refuse(complaint);
+  for (const char* name :
+       {"append", "echo", "return_loss", "return_logits", "return_hidden_states"}) {
+    if (const field flag = body[name]; flag.boolean().value_or(false)) {
+      flag.refuse(complaint);
+    }
   }
-  if (const field kept = body["truncate_prompt_tokens"]) {
-    kept.refuse(complaint);
+  for (const char* name : {"truncate_prompt_tokens", "prompt_logprobs"}) {
+    if (const field count = body[name]) {
+      count.refuse(complaint);
+    }
   }
   for (const char* name : {"n", "best_of"}) {
     if (const field count = body[name]; count && !count.is_one_of("[1]")) {

@@ -8,7 +8,7 @@ namespace troupe {
 /// silently give another answer than the caller asked for.
 void refuse_unsupported_fields(const field& body);
 
-/// For the routes that take a prompt and cannot continue a context.
+/// For the routes that take a prompt and can neither continue a context nor score.
 void refuse_context_fields(const field& body);
 
 }  // namespace troupe

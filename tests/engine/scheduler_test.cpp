@@ -43,6 +43,8 @@ struct bench {
   // Of the requests that are admitted next.
   sequence_owner owner;
   int choices = 1;
+  bool scores_prompt = false;
+  row_readouts readouts;
 
   /// The prompt's first `shared_tokens` are like those of any other, and the rest are its own.
   std::optional<error_info> admit(int stream, int prompt_tokens, int new_tokens,
@@ -53,7 +55,10 @@ struct bench {
                               .owner = owner,
                               .tokens = prompt,
                               .prompt_length = prompt_tokens,
-                              .max_length = prompt_tokens + new_tokens};
+                              .max_length = prompt_tokens + new_tokens,
+                              .sampling = {.readouts = readouts},
+                              .unscored_rows = scores_prompt ? prompt_tokens - 1 : 0,
+                              .scoring = {.readouts = readouts}};
     auto refusal = core.admit(with_siblings({first}, {.choices_per_prompt = choices}));
     settle();
     return refusal;

@@ -38,12 +38,18 @@ struct client {
   bool is_reading = true;
   int unread = 0;
   int endings = 0;
+  bool has_answers = true;
+  std::map<int, std::vector<sampled_token>> scores;
 };
 
 class simulation {
 public:
   simulation(std::uint64_t seed, planted_bug bug)
-      : random_(seed), bug_(bug), has_windows_(seed % 4 == 3), has_rivals_(seed % 3 != 0) {}
+      : random_(seed),
+        bug_(bug),
+        has_windows_(seed % 4 == 3),
+        has_rivals_(seed % 3 != 0),
+        has_scores_(seed % 5 < 2) {}
 
   void run(simulation_report& report) {
     report_ = &report;
@@ -228,6 +234,19 @@ private:
     request.choices_per_prompt = !takes_one && below(4) == 0 ? 2 + below(3) : 1;
   }
 
+  void draw_scores(generation_request& request, const context_snapshot& context) {
+    if (!has_scores_ || request.new_context || below(2) == 0) {
+      return;
+    }
+    request.max_tokens = below(3) == 0 ? 0 : request.max_tokens;
+    if (!context.content.window.is_set()) {
+      request.scores = {.echoes = true,
+                        .prompt_logprobs = 0,
+                        .readouts = {.hidden_state = below(2) == 0},
+                        .is_streamed = true};
+    }
+  }
+
   void arrive() {
     const served_model& model = letters();
     generation_request request{.max_tokens = 1 + below(below(3) == 0 ? 450 : 40), .arrival = now_};
@@ -254,9 +273,11 @@ private:
     }
     const context_snapshot context = draw_context(request);
     draw_owner_and_choices(request);
+    draw_scores(request, context);
     const auto [sequences, drafts, plan] =
         build_sequences(model, request, stream_id{clients_.size()}, random_(), context);
     clients_.push_back({context, sequences, stream_state(*model.tokenizer, request)});
+    clients_.back().has_answers = request.max_tokens > 0;
     clients_.back().stream.assign(sequences, drafts);
     to_scheduler([this, &one = clients_.back()] {
       tell(one, [refusal = scheduler_.admit(one.sequences)](stream_state& stream) {
@@ -305,20 +326,54 @@ private:
       return;
     }
     auto& tokens = one.received[delta->choice];
-    tokens.push_back(delta->token.token);
+    if (delta->has_token()) {
+      tokens.push_back(delta->token.token);
+    }
+    check_scores(one, *delta);
     if (delta->finish != finish_reason::none) {
       const sequence_spec& spec = one.sequences[delta->choice];
       const int count = static_cast<int>(tokens.size());
       expect(tokens == hashing_model::answer(spec.tokens, count, spec.sampling.seed, spec.window),
              "an answer differs from that of the request alone");
+      expect(one.has_answers == (count > 0), "max_tokens of 0 is not what ended an answer");
     }
     one.endings += delta->summary.has_value();
     report_->finished_streams += delta->summary.has_value();
     ++one.unread;
-    expect(
-        one.unread <= credit_window_tokens * std::ssize(one.sequences) + credit_window_tokens / 2,
-        "unread output piles up");
+    expect(one.unread <= most_unread(one), "unread output piles up");
     acknowledge(one);
+  }
+
+  /// A prompt's pieces go to each of its choices, and only those with readouts wait for credit.
+  static int most_unread(const client& one) {
+    const int window = one.sequences[0].credit_rows;
+    int most = window / 2;
+    for (const sequence_spec& spec : one.sequences) {
+      const sequence_spec& first = one.sequences[spec.first_sibling().choice];
+      const bool is_scored = first.scoring.top_logprobs >= 0;
+      const int pieces = first.scoring.readouts.any() ? window : spec.prompt_length;
+      most += window + (is_scored ? pieces : 0);
+    }
+    return most;
+  }
+
+  void check_scores(client& one, const choice_delta& delta) {
+    const sequence_spec& first = spec_of(one.sequences[delta.choice].first_sibling());
+    std::vector<sampled_token>& scores = one.scores[delta.choice];
+    if (delta.piece) {
+      scores.insert(scores.end(), delta.piece->tokens.begin(), delta.piece->tokens.end());
+    }
+    if (delta.finish == finish_reason::none || first.scoring.top_logprobs < 0) {
+      return;
+    }
+    std::vector<sampled_token> alone{{first.tokens[0]}};
+    for (std::uint64_t cell = 0; alone.size() < first.tokens.size();) {
+      cell = hashing_model::cell_for(alone.back().token, cell);
+      alone.push_back(
+          hashing_model::score(first.tokens[alone.size()], cell, first.scoring.readouts.any()));
+    }
+    expect(scores == alone, "a score differs from that of the request alone");
+    report_->scored_rows += first.unscored_rows;
   }
 
   void acknowledge(client& one) {
@@ -393,6 +448,10 @@ private:
       if (bug_ == planted_bug::salt_ignored) {
         request.scope.salt.clear();
       }
+      report_->resumed_scorings += request.logit_rows > 1 && started_.contains(request.sequence);
+      if (bug_ == planted_bug::unscored_rows_reused) {
+        request.logit_rows = 1;
+      }
     }
     std::map<sequence_id, bool> is_stale;
     for (context_commit& kept : order.commits) {
@@ -463,7 +522,8 @@ private:
     const client& one = client_of(ready.sequence);
     const context_snapshot now =
         cache_.command({.verb = context_verb::show, .id = one.sequences[0].context}).reply.snapshot;
-    expect(now.revision != one.context.revision || ready.cached_tokens >= now.kv_tokens,
+    expect(now.revision != one.context.revision || ready.cached_tokens >= now.kv_tokens ||
+               spec_of(ready.sequence).unscored_rows > 0,
            "a context has lost KV");
   }
 
@@ -535,6 +595,7 @@ private:
   /// They need a larger quota, which leaves the other sequences less to fight over.
   bool has_windows_;
   bool has_rivals_;  ///< Whether there are several tenants and priorities.
+  bool has_scores_;
   /// The bugs that lose blocks get enough that a sequence still fits.
   scheduler_limits limits_{.max_running = 1 + below(6),
                            .max_unfinished = 6 + below(20),

@@ -23,6 +23,7 @@ enum class planted_bug {
   commit_untold,
   revision_ignored,
   window_moved,
+  unscored_rows_reused,
 };
 
 struct simulation_report {
@@ -38,14 +39,17 @@ struct simulation_report {
   int copies = 0;
   int deferrals = 0;
   int bequests = 0;
-  int pending_tokens = 0;  ///< That the model resolved.
-  int failed_streams = 0;  ///< By a fault of the device.
+  int scored_rows = 0;
+  int resumed_scorings = 0;  ///< Claims of a prompt that was preempted while it was scored.
+  int pending_tokens = 0;    ///< That the model resolved.
+  int failed_streams = 0;    ///< By a fault of the device.
 };
 
 /// Runs the real cores against a hashing model, on one thread and a fake clock. The seed decides
-/// the limits, arrivals, their priorities, tenants and choices and what they share, cancellations,
-/// deadlines, stalled readers, what becomes of contexts, the order of deliveries, when steps are
-/// done, what the tiers lose, how the prefill server fares, and whether the device fails.
+/// the limits, arrivals, their priorities, tenants and choices and what they share and score,
+/// cancellations, deadlines, stalled readers, what becomes of contexts, the order of deliveries,
+/// when steps are done, what the tiers lose, how the prefill server fares, and whether the device
+/// fails.
 simulation_report simulate(std::uint64_t seed, planted_bug bug = planted_bug::none);
 
 }  // namespace troupe::test

@@ -25,6 +25,8 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
     total.copies += report.copies;
     total.deferrals += report.deferrals;
     total.bequests += report.bequests;
+    total.scored_rows += report.scored_rows;
+    total.resumed_scorings += report.resumed_scorings;
     total.pending_tokens += report.pending_tokens;
     total.failed_streams += report.failed_streams;
   }
@@ -39,6 +41,8 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.copies > seeds);
   CHECK(total.deferrals > seeds / 4);
   CHECK(total.bequests > seeds / 4);
+  CHECK(total.scored_rows > 50 * seeds);
+  CHECK(total.resumed_scorings > seeds / 4);
   CHECK(total.pending_tokens > 50 * seeds);
   CHECK(total.failed_streams > seeds / 4);
 }
@@ -67,5 +71,6 @@ TEST_CASE("the simulation finds planted bugs") {
   CHECK(is_found(planted_bug::commit_untold, "stream"));
   CHECK(is_found(planted_bug::revision_ignored, "an append was lost"));
   CHECK(is_found(planted_bug::window_moved, "an answer differs"));
+  CHECK(is_found(planted_bug::unscored_rows_reused, "a score differs"));
   CHECK(is_found(planted_bug::block_sent_after_report, "an open step"));
 }

@@ -55,6 +55,14 @@ public:
     return {tokens.begin() + prompt_tokens, tokens.end()};
   }
 
+  /// What the row with that cell makes of a given token. Its hidden state is one number.
+  static sampled_token score(token_id given, std::uint64_t cell, bool has_readouts) {
+    const auto number = static_cast<float>(mix_bits(cell + given) % 100'000);
+    return {.token = given,
+            .logprob = -number,
+            .hidden_state = std::vector<float>(has_readouts ? 1 : 0, number)};
+  }
+
   /// Like real KV, it depends on all that came before.
   static std::uint64_t cell_for(token_id token, std::uint64_t cell_before) {
     return mix_bits(cell_before + static_cast<unsigned>(token) + 1);
@@ -71,6 +79,12 @@ public:
                       run.first_position,
                       {run.blocks.begin(), run.blocks.end()},
                       run.window});
+      for (; output != step.outputs.end() && output->given_token != no_token &&
+             output->row < run.first_row + run.row_count;
+           ++output) {
+        runs.back().given.push_back(
+            {output->given_token, step.positions[output->row], output->params->readouts.any()});
+      }
       if (output != step.outputs.end() && output->row == run.first_row + run.row_count - 1) {
         check_request(*output, step.positions[output->row]);
         runs.back().output = {output->params->seed + output->prompt_length,
@@ -79,6 +93,9 @@ public:
       }
     }
     expect(output == step.outputs.end(), "an output is not at the end of a run");
+    const auto has_readouts = [](const sample_request& one) { return one.params->readouts.any(); };
+    expect(std::ranges::count_if(step.outputs, has_readouts) <= max_step_readouts,
+           "a step has too many readouts");
     open_.push_back({step.copies, std::move(runs)});
   }
 
@@ -98,6 +115,10 @@ public:
     std::vector<sampled_token> choices;
     last_choices_.clear();
     for (const run_copy& run : open_.front().runs) {
+      for (const auto& [token, position, has_readouts] : run.given) {
+        choices.push_back(
+            score(last_choices_.emplace_back(token), cell(run, position), has_readouts));
+      }
       if (run.output) {
         choices.push_back({.token = last_choices_.emplace_back(choose(run))});
       }
@@ -134,12 +155,19 @@ private:
     std::vector<token_id> earlier_tokens;
   };
 
+  struct given_copy {
+    token_id token = 0;
+    int position = 0;
+    bool has_readouts = false;
+  };
+
   struct run_copy {
     std::vector<token_id> tokens;
     int first_position = 0;
     std::vector<block_id> blocks;
     window_view window;
     std::optional<output_copy> output;
+    std::vector<given_copy> given;
   };
 
   struct step_copy {

@@ -29,6 +29,7 @@ inline served_model letter_model(int max_model_len) {
           .max_model_len = max_model_len,
           .embedding_rows = 12,
           .vocabulary = 11,
+          .hidden_size = 1 << 20,  // So that few rows fill a stream's credit.
           .eos_token_ids = {0},
           .tokenizer = std::make_shared<tokenizer>(tokenizer::load(file)),
           .chat_template = std::make_shared<chat_template>(conversation.value()),
