@@ -165,6 +165,43 @@ TEST_CASE("chunks shrink deep in a prompt, where attention costs more") {
   CHECK(costs.of_run(4000, 20, 0) > 100);
 }
 
+TEST_CASE("a scored prompt's chunks are shorter by the work of their logits") {
+  const auto first_chunk = [](bool scores_prompt) {
+    bench rig{.limits = {.max_running = 1,
+                         .max_unfinished = 1,
+                         .max_step_tokens = 1000,
+                         .block_tokens = 16,
+                         .blocks = 100,
+                         .costs = {.per_logit_row = 3}},
+              .scores_prompt = scores_prompt};
+    rig.admit(1, 500, 1);
+    return rig.step();
+  };
+  CHECK(first_chunk(false) == 4 * first_chunk(true));
+}
+
+TEST_CASE("sequences take turns at a step's readouts, and a scored prompt gets its own") {
+  constexpr int streams = max_step_readouts + 20;
+  bench rig{.limits = {.max_running = streams + 1,
+                       .max_unfinished = streams + 1,
+                       .max_step_tokens = 1000,
+                       .block_tokens = 16,
+                       .blocks = 1000},
+            .readouts = {.logits = true}};
+  for (int stream = 1; stream <= streams; ++stream) {
+    rig.admit(stream, 1, 100);
+  }
+  rig.scores_prompt = true;
+  rig.admit(streams + 1, 5, 100);
+  // The model checks each step's count.
+  for (int step = 0; step < 20; ++step) {
+    rig.step();
+  }
+  for (int stream = 1; stream <= streams + 1; ++stream) {
+    CHECK(rig.generated[id_of(stream)] >= 5);
+  }
+}
+
 TEST_CASE("short steps are planned two at a time, and long ones one at a time") {
   for (const auto& [time_per_token, in_flight] : {std::pair{1ms, 2U}, std::pair{50ms, 1U}}) {
     bench rig{.time_per_token = time_per_token};

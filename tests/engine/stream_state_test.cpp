@@ -222,6 +222,38 @@ TEST_CASE("credit is renewed only for a reader that keeps up") {
   CHECK(stream.phase() == stream_phase::running);
 }
 
+TEST_CASE("without an answer, the first token's deadline holds until the prompt is read") {
+  const generation_request request{
+      .scores = {.loss = true}, .max_tokens = 0, .first_token_timeout = 5s};
+  const token_report scores{.sequence = choice(0), .scores = {{2, -1}, {3, -2}}};
+  stream_state stream = open(request);
+  CHECK(stream.add_token(scores, at(1s)).events.empty());
+  CHECK(stream.deadline() == at(5s));
+  const choice_delta last = say(stream, 0, finish_reason::stop, 2s);
+  CHECK(!last.has_token());
+  CHECK(last.finish == finish_reason::length);
+  CHECK(last.summary.value().loss == 1.5);
+  CHECK(last.summary.value().usage.completion_tokens == 0);
+  CHECK(last.summary.value().timings.first_token == 2s);
+}
+
+TEST_CASE("scores that would not fit into memory are refused") {
+  const auto refusal_of = [](int choices, int max_tokens, const score_request& scores) {
+    return error_of([&] {
+      build({.prompts = std::vector<prompt>(choices, tokens(900, 1)),
+             .scores = scores,
+             .max_tokens = max_tokens});
+    });
+  };
+  // A row has a sixteenth of the numbers that may wait.
+  const score_request rows{.readouts = {.hidden_state = true}};
+  CHECK(build({.prompts = {"a", "b"}, .scores = rows, .max_tokens = 8})[0].credit_rows == 8);
+  CHECK_THAT(refusal_of(2, 9, rows), mentions("'stream'"));
+  CHECK_THAT(refusal_of(17, 1, {.readouts = rows.readouts, .is_streamed = true}),
+             mentions("16 choices"));
+  CHECK_THAT(refusal_of(222, 1, {.prompt_logprobs = 20}), mentions("4195800 log-probabilities"));
+}
+
 TEST_CASE("output that is not a number fails its own stream") {
   CHECK(failure_in(open().add_token({choice(0), {no_token}}, at(0s))).kind == error_kind::internal);
 }

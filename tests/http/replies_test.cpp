@@ -69,6 +69,33 @@ TEST_CASE("a whole chat reply has the message, the usage and the timings") {
   CHECK(member(reply.body, "timings") == expected_timings);
 }
 
+TEST_CASE("rows are written off the I/O thread, in full digits and as valid JSON") {
+  api_fixture api;
+  const auto open =
+      api.open(completion_path, R"({"prompt": "a", "stream": true, "return_logits": true})");
+  api.last_stream().accept();
+  const float infinity = std::numeric_limits<float>::infinity();
+  api.last_stream().sink(
+      choice_delta{.token = {.token = letter_a, .logits = {1.0000001F, -infinity, 1e-30F}}});
+  CHECK(open->poll().body.empty());
+  CHECK_THAT(api.poll(*open).body, mentions(R"("logits":[[1.0000001,null,1e-30]])"));
+  CHECK(api.last_stream().acknowledged == 0);
+  api.last_stream().sink(error_info{error_kind::timeout, "too late"});
+  const reply_part last = api.poll(*open);
+  CHECK(api.last_stream().acknowledged == 1);
+  CHECK(last.last);
+  CHECK_THAT(last.body, mentions("too late"));
+}
+
+TEST_CASE("a whole reply that grows past its limit of numbers is refused") {
+  api_fixture api;
+  const auto open = api.open(chat_path, chat_fields + R"(, "return_logits": true})");
+  api.last_stream().accept();
+  api.last_stream().sink(choice_delta{
+      .token = {.token = letter_a, .logits = std::vector<float>(max_readout_numbers + 1)}});
+  CHECK_THAT(error_member(api.poll(*open), "message"), mentions("'stream'"));
+}
+
 TEST_CASE("a list of prompts gets its choices in order, each with its reason to stop") {
   api_fixture api;
   const auto open =

@@ -292,6 +292,8 @@ TEST_CASE("a message refuses what it cannot honour, and names the field") {
       {message_body(R"("thinking": {"type": "enabled"})"), "thinking.budget_tokens"},
       {message_body(R"("stop_sequences": [""])"), "stop_sequences[0]"},
       {message_body(R"("mcp_servers": [{}])"), "mcp_servers"},
+      {message_body(R"("return_loss": true)"), "return_loss"},
+      {message_body(R"("prompt_logprobs": 0)"), "prompt_logprobs"},
       {message_body(R"("context_management": {"edits": [{"type": "compact"}]})"),
        "context_management.edits[0].type"},
   };
