@@ -41,8 +41,8 @@ struct memory_status {
 
 /// What no step will exceed.
 struct step_limits {
-  int rows = 0;
-  int slots = 0;   ///< Also bounds a step's runs, and its outputs.
+  int rows = 0;    ///< Also bounds a step's outputs.
+  int slots = 0;   ///< Also bounds a step's runs, and the outputs that have no given token.
   int length = 0;  ///< Of a sequence.
   int query_heads = 0;
   kv_shape kv;
@@ -53,7 +53,7 @@ struct step_limits {
   adapter_limits adapters;
 };
 
-/// Calls a step's operations.
+/// Calls the operations of the extent's part of a step.
 using forward_pass = std::function<void(step_extent)>;
 
 /// A device, as the few coarse operations of a forward pass. One thread calls it at a time, and
@@ -97,11 +97,17 @@ public:
   virtual void reserve(const step_limits& limits) = 0;
 
   /// Up to here, steps may allocate and try things out. From here on every step comes with
-  /// `forward`, whose calls depend on the extent alone, so the backend may record and replay them.
+  /// `forward`, whose calls depend on the extent alone, so the backend may record and replay them,
+  /// and take any step in its two parts.
   virtual void end_warm_up(const forward_pass& forward) = 0;
 
   /// Starts a step, and keeps no reference to it. At most `max_open_steps` await `collect`.
   virtual void submit(const batch& step, const forward_pass& forward) = 0;
+
+  /// Starts the choice of the latest step, which had late masks, before that is asked about or
+  /// another is submitted. Of its batch, only the outputs are read: they are as they were but for
+  /// their masks, except that one whose token will be dropped may have other parameters.
+  virtual void choose(const batch& step, const forward_pass& forward) = 0;
 
   /// Whether `collect` would return at once.
   virtual bool is_done() = 0;
@@ -153,15 +159,20 @@ public:
   virtual void attend(tensor_view out, tensor_view qkv, const kv_storage& cache, int layer,
                       const attention_params& params) = 0;
 
-  /// Copies the batch's output rows of `in`. Both have one type, which may be 16-bit.
-  virtual void select_outputs(tensor_view out, tensor_view in) = 0;
+  /// Copies the rows of `in` that the outputs from `first_output` on have. Both have one type,
+  /// which may be 16-bit.
+  virtual void select_outputs(tensor_view out, tensor_view in, int first_output) = 0;
 
   /// Puts f32 tensors side by side. Each has the rows of `out`, and begins one of the equal slices
   /// of `parts`. All have the columns of `parts`, but for the last, which has those that are left.
   virtual void join_columns(tensor_view out, tensor_view parts) = 0;
 
-  /// Chooses the tokens of the outputs from `first_output` on, one from each row.
+  /// Chooses or scores the tokens of the outputs from `first_output` on, one from each row.
   virtual void sample(tensor_view logits, int first_output) = 0;
+
+  /// Gives each row to its output, which has been sampled, if that asks for it. `rows` may be
+  /// 16-bit, and all of a kind have one type, width and scale. The first may take memory.
+  virtual void read_out(tensor_view rows, const readout_params& params) = 0;
 
   /// An f32 copy that lasts as long as the backend.
   const float* upload(std::span<const float> values) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/sampling.hpp"
 #include "base/tensor_view.hpp"
 
 namespace troupe {
@@ -11,6 +12,23 @@ struct embed_params {
   bool adds_to_output = false;
   int first_entry = 0;  ///< Of a table that is a rank's share. An entry outside it gives zeros.
   float scale = 1;      ///< Only without `adds_to_output`.
+};
+
+enum class readout_kind { logits, hidden_state };
+
+constexpr bool asks_for(const sample_request& request, readout_kind kind) {
+  const row_readouts& wanted = request.params->readouts;
+  return kind == readout_kind::logits ? wanted.logits : wanted.hidden_state;
+}
+
+inline std::vector<float>& readout_of(sampled_token& choice, readout_kind kind) {
+  return kind == readout_kind::logits ? choice.logits : choice.hidden_state;
+}
+
+struct readout_params {
+  readout_kind kind = readout_kind::logits;
+  int first_output = 0;
+  float scale = 1;
 };
 
 enum class norm_kind { rms, layer };

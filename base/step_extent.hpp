@@ -8,12 +8,25 @@
 
 namespace troupe {
 
+/// The layers write the keys and values. The choice goes on from them to the outputs' tokens.
+enum class step_part { whole, layers, choice };
+
 /// The rows that a step's tensors are to have: those of its batch, and any padding after them.
 struct step_extent {
   int rows = 0;
   int outputs = 0;
   int round_rows = rows;  ///< The same on all ranks of a team, and at least `rows`.
   int split_row = 0;      ///< Where a second micro-batch begins; 0 if there is none.
+  step_part part = step_part::whole;
+
+  constexpr bool has_layers() const { return part != step_part::choice; }
+  constexpr bool has_choice() const { return part != step_part::layers; }
+
+  constexpr step_extent only(step_part wanted) const {
+    step_extent result = *this;
+    result.part = wanted;
+    return result;
+  }
 };
 
 struct row_range {

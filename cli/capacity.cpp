@@ -47,8 +47,9 @@ decoder_shape shape_of(const capacity_options& options, const model_spec& spec,
                      .kv = kv_shape_of(options, spec, share.kv_heads.count),
                      .experts = spec.experts.routing.experts,
                      .expert_choices = spec.experts.routing.choices},
-          // Enough rows that reading the output matrix again costs little.
-          .logit_rows = std::min(slots, device.is_accelerator ? 256 : 48),
+          // Enough rows that reading the output matrix again costs little, also when few slots
+          // score their prompts.
+          .logit_rows = std::min(rows, std::clamp(slots, 16, device.is_accelerator ? 256 : 48)),
           .input_type = device.is_accelerator ? weight_type : number_type::f32};
 }
 

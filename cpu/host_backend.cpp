@@ -83,20 +83,30 @@ void host_backend::submit(const batch& step, const forward_pass& forward) {
   for (int run = 0; run < std::ssize(step.runs); ++run) {
     run_of_row_.insert(run_of_row_.end(), step.runs[run].row_count, run);
   }
-  const step_extent extent =
+  extent_ =
       limits_.split.extent_of(step.rows(), static_cast<int>(step.outputs.size()), step.round());
-  split_row_ = extent.split_row;
   open_step& opened = open_steps_.emplace_back();
-  opened.choices.resize(extent.outputs);
+  opened.choices.resize(extent_.outputs);
   opened.expert_tokens.resize(limits_.experts);
   try {
-    forward(extent);
+    forward(extent_.only(step.has_late_masks ? step_part::layers : step_part::whole));
   } catch (...) {
     open_steps_.pop_back();
     throw;
   }
+  keep_last_choices();
+}
+
+void host_backend::choose(const batch& step, const forward_pass& forward) {
+  TROUPE_ASSERT(!open_steps_.empty() && std::ssize(step.outputs) == extent_.outputs);
+  step_ = &step;
+  forward(extent_.only(step_part::choice));
+  keep_last_choices();
+}
+
+void host_backend::keep_last_choices() {
   last_choices_.clear();
-  for (const sampled_token& choice : opened.choices) {
+  for (const sampled_token& choice : open_steps_.back().choices) {
     last_choices_.push_back(choice.token);
   }
 }
@@ -224,9 +234,9 @@ void host_backend::join_columns(tensor_view out, tensor_view parts) {
   });
 }
 
-void host_backend::select_outputs(tensor_view out, tensor_view in) {
+void host_backend::select_outputs(tensor_view out, tensor_view in, int first_output) {
   for_each_row(out.rows, [&](int row) {
-    std::copy_n(in.row(step_->outputs[row].row), in.columns, out.row(row));
+    std::copy_n(in.row(step_->outputs[first_output + row].row), in.columns, out.row(row));
   });
 }
 
@@ -237,6 +247,17 @@ void host_backend::sample(tensor_view logits, int first_output) {
         samplers_[thread].sample({logits.row(row), logits.row(row + 1)}, limits_.vocabulary,
                                  request, {tokens_[request.row], step_->positions[request.row]});
   });
+}
+
+void host_backend::read_out(tensor_view rows, const readout_params& params) {
+  for (int row = 0; row < rows.rows; ++row) {
+    if (const int output = params.first_output + row;
+        asks_for(step_->outputs[output], params.kind)) {
+      std::vector<float>& values = readout_of(open_steps_.back().choices[output], params.kind);
+      values.assign(rows.row(row), rows.row(row + 1));
+      scale_row(values.data(), rows.columns, params.scale);
+    }
+  }
 }
 
 }  // namespace troupe

@@ -31,6 +31,7 @@ public:
   void reserve(const step_limits& limits) override;
   void end_warm_up(const forward_pass& /*forward*/) override {}
   void submit(const batch& step, const forward_pass& forward) override;
+  void choose(const batch& step, const forward_pass& forward) override;
   bool is_done() override { return true; }
   std::vector<sampled_token> collect() override;
   std::vector<std::int64_t> take_expert_tokens() override;
@@ -43,9 +44,10 @@ public:
              const routing_params& params) override;
   void mix_experts(tensor_view out, tensor_view in, tensor_view routes,
                    const expert_params& experts) override;
-  void select_outputs(tensor_view out, tensor_view in) override;
+  void select_outputs(tensor_view out, tensor_view in, int first_output) override;
   void join_columns(tensor_view out, tensor_view parts) override;
   void sample(tensor_view logits, int first_output) override;
+  void read_out(tensor_view rows, const readout_params& params) override;
 
 protected:
   struct product {
@@ -65,7 +67,7 @@ protected:
   const batch_run& run_of(int row) const { return step_->runs[run_of_row_[row]]; }
 
   row_range rows_of(int micro_batch, tensor_view whole) const {
-    return micro_batch_rows(micro_batch, split_row_, whole.rows);
+    return micro_batch_rows(micro_batch, extent_.split_row, whole.rows);
   }
 
   /// Calls `action(row)` on the pool, in tasks large enough to be worth handing to a thread.
@@ -91,6 +93,7 @@ private:
     std::vector<std::int64_t> expert_tokens;
   };
 
+  void keep_last_choices();
   void multiply_pairs(tensor_view out, tensor_view in, const weight_matrix& experts,
                       activation function);
 
@@ -105,7 +108,7 @@ private:
   std::vector<std::int64_t> expert_tokens_;
   // The step at hand.
   const batch* step_ = nullptr;
-  int split_row_ = 0;
+  step_extent extent_;
   std::vector<token_id> tokens_;  ///< With none pending.
   std::vector<int> run_of_row_;
   expert_pairs pairs_;

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/assert.hpp"
+
 namespace troupe {
 namespace {
 
@@ -20,10 +22,33 @@ sampled_token sampler::sample(std::span<const float> logits, int vocabulary,
                               const sample_request& request, input_row input) {
   const sampling_params& params = *request.params;
   weights_.resize(logits.size());
+  if (request.given_token != no_token) {
+    return score(logits, vocabulary, request.given_token, params.top_logprobs);
+  }
   sampled_token result{.token = choose(adjust(logits.first(vocabulary), request, input), params,
                                        {params.seed, input.position + 1})};
   if (result.token != no_token && params.top_logprobs >= 0) {
     add_logprobs(result, logits, vocabulary, params.top_logprobs);
+  }
+  return result;
+}
+
+sampled_token sampler::score(std::span<const float> logits, int vocabulary, token_id given,
+                             int alternatives) {
+  TROUPE_ASSERT(given >= 0 && given < std::ssize(logits));
+  if (!std::isfinite(kernels_.maximum(logits.data(), static_cast<int>(logits.size())))) {
+    return {};
+  }
+  sampled_token result{.token = given};
+  if (alternatives >= 0) {
+    add_logprobs(result, logits, vocabulary, alternatives);
+    // Of equals, the lower ids stand before it.
+    const auto border = logits.begin() + std::min(given, vocabulary);
+    const float own = logits[given];
+    result.rank = static_cast<int>(
+        1 + std::count_if(logits.begin(), border, [own](float logit) { return logit >= own; }) +
+        std::count_if(border, logits.begin() + vocabulary,
+                      [own](float logit) { return logit > own; }));
   }
   return result;
 }

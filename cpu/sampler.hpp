@@ -9,7 +9,7 @@
 
 namespace troupe {
 
-/// Chooses tokens from logits. It keeps working memory, so each thread has its own.
+/// Chooses tokens from logits, or scores them. It keeps working memory, so each thread has its own.
 class sampler {
 public:
   explicit sampler(softmax_kernels kernels) : kernels_(kernels) {}
@@ -36,6 +36,8 @@ private:
     }
   };
 
+  sampled_token score(std::span<const float> logits, int vocabulary, token_id given,
+                      int alternatives);
   std::span<const float> adjust(std::span<const float> logits, const sample_request& request,
                                 input_row input);
   void penalize(const sample_request& request, input_row input);

@@ -137,8 +137,9 @@ public:
       team_->end_warm_up();
     }
     multiplier_.end_trials();
-    graphs_.record(std::min(steps_->limits.slots, steps_->limits.rows),
-                   [&](int rows) { enqueue_step(graph_extent(rows), forward); });
+    graphs_.record(std::min(steps_->limits.slots, steps_->limits.rows), [&](graph_key key) {
+      enqueue_step(graph_extent(key.rows).only(key.part), forward);
+    });
   }
 
   void submit(const batch& step, const forward_pass& forward) override {
@@ -147,35 +148,28 @@ public:
     // The round alone decides, so that all ranks of a team make the same collectives.
     const step_round round = step.round();
     const int padded = round.only_decodes ? graphs_.size_for(round.rows) : 0;
-    const step_extent extent = padded > 0
-                                   ? graph_extent(padded)
-                                   : steps_->limits.split.extent_of(step.rows(), outputs, round);
-    try {
+    is_replayed_ = padded > 0;
+    extent_ = is_replayed_ ? graph_extent(padded)
+                           : steps_->limits.split.extent_of(step.rows(), outputs, round);
+    or_give_up_step([&] {
       if (team_) {
         team_->begin_step();
       }
       for (const sample_request& request : step.outputs) {
         steps_->sampler.prepare(request, step.positions[request.row], uploader_);
       }
-      steps_->queue.begin(step, extent, steps_->planner.plan(step.runs, extent.split_row));
-      if (padded > 0) {
-        graphs_.replay(padded);
+      steps_->queue.begin(step, extent_, steps_->planner.plan(step.runs, extent_.split_row));
+      if (step.has_late_masks) {
+        launch(step_part::layers, forward);
       } else {
-        enqueue_step(extent, forward);
+        launch_rest(step, step_part::whole, forward);
       }
-      steps_->queue.end();
-      if (team_) {
-        team_->end_step();
-      }
-    } catch (...) {
-      if (team_) {
-        team_->fail();
-      }
-      // What is queued of this step reads a buffer that the next one will overwrite, and writes
-      // blocks that may be given to a transfer.
-      cudaStreamSynchronize(stream());
-      throw;
-    }
+    });
+  }
+
+  void choose(const batch& step, const forward_pass& forward) override {
+    bind_thread();
+    or_give_up_step([&] { launch_rest(step, step_part::choice, forward); });
   }
 
   bool is_done() override { return team_ ? team_->is_done() : steps_->queue.is_done(); }
@@ -250,8 +244,8 @@ public:
     }
   }
 
-  void select_outputs(tensor_view out, tensor_view in) override {
-    enqueue(stream(), select_job{step_, out, in});
+  void select_outputs(tensor_view out, tensor_view in, int first_output) override {
+    enqueue(stream(), select_job{step_, out, in, first_output});
   }
 
   void join_columns(tensor_view out, tensor_view parts) override {
@@ -263,6 +257,10 @@ public:
                                  steps_->queue.reports()});
   }
 
+  void read_out(tensor_view rows, const readout_params& params) override {
+    steps_->queue.read_out(rows, params);
+  }
+
 private:
   cudaStream_t stream() const { return stream_.get(); }
 
@@ -271,6 +269,47 @@ private:
 
   step_extent graph_extent(int rows) const {
     return steps_->limits.split.extent_of(rows, rows, {rows, true});
+  }
+
+  template <class Work>
+  void or_give_up_step(const Work& work) {
+    try {
+      work();
+    } catch (...) {
+      if (team_) {
+        team_->fail();
+      }
+      // What is queued of this step reads a buffer that the next one will overwrite, and writes
+      // blocks that may be given to a transfer.
+      cudaStreamSynchronize(stream());
+      throw;
+    }
+  }
+
+  void launch_rest(const batch& step, step_part part, const forward_pass& forward) {
+    steps_->queue.send_masks(step.outputs);
+    launch(part, forward);
+    steps_->queue.end();
+    if (team_) {
+      team_->end_step();
+    }
+  }
+
+  void launch(step_part part, const forward_pass& forward) {
+    const step_extent extent = extent_.only(part);
+    if (!is_replayed_) {
+      enqueue_step(extent, forward);
+      return;
+    }
+    if (extent.has_layers()) {
+      graphs_.replay({extent.rows, step_part::layers});
+    }
+    // A choice's collectives stay within the replica, all of whose ranks have the same readouts.
+    if (extent.has_choice() && steps_->queue.has_readouts()) {
+      enqueue_step(extent.only(step_part::choice), forward);
+    } else if (extent.has_choice()) {
+      graphs_.replay({extent.rows, step_part::choice});
+    }
   }
 
   void enqueue_step(step_extent extent, const forward_pass& forward) {
@@ -287,6 +326,10 @@ private:
   std::vector<device_tensor> tensors_;
   std::unique_ptr<step_resources> steps_;
   step_graphs graphs_{stream()};
+  // The latest step.
+  step_extent extent_;
+  bool is_replayed_ = false;
+  // What is being launched or recorded.
   step_view step_;
   int split_row_ = 0;
 };

@@ -15,6 +15,9 @@ sampler_slots::sampler_slots(const step_limits& limits)
 }
 
 void sampler_slots::prepare(const sample_request& request, int position, uploader& link) {
+  if (request.given_token != no_token) {
+    return;
+  }
   const sampling_params& params = *request.params;
   contents& held = slots_.at(request.slot);
   const bool is_new = held.generation != request.generation || request.generation == 0;

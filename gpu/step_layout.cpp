@@ -36,13 +36,15 @@ private:
   std::size_t used_bytes_ = 0;
 };
 
-step_output describe(const sample_request& request, pool_writer& pool, int vocabulary) {
+step_output describe(const sample_request& request, int vocabulary) {
   const sampling_params& params = *request.params;
+  const int alternatives = reported_alternatives(params, vocabulary);
+  if (request.given_token != no_token) {
+    return {.row = request.row, .given_token = request.given_token, .top_logprobs = alternatives};
+  }
   return {.row = request.row,
           .slot = request.slot,
           .prompt_length = request.prompt_length,
-          .mask_at =
-              request.mask.empty() ? absent : pool.add(request.mask.first(mask_words(vocabulary))),
           .has_bias = !params.logit_bias.empty(),
           .has_penalty = params.penalty != penalties{},
           .is_greedy = params.is_greedy(),
@@ -51,11 +53,31 @@ step_output describe(const sample_request& request, pool_writer& pool, int vocab
           .min_p = params.min_p,
           .top_k = params.top_k,
           .top_p = params.top_p,
-          .top_logprobs = reported_alternatives(params, vocabulary),
+          .top_logprobs = alternatives,
           .seed = params.seed};
 }
 
 }  // namespace
+
+std::size_t max_mask_table_bytes(const step_limits& limits) {
+  const std::size_t words = mask_words(limits.vocabulary);
+  return (limits.rows + limits.slots * words) * word_bytes;
+}
+
+std::size_t write_mask_table(std::span<std::byte> buffer, std::span<const sample_request> outputs,
+                             int vocabulary) {
+  const std::size_t places_bytes = outputs.size() * word_bytes;
+  TROUPE_ASSERT(places_bytes <= buffer.size());
+  pool_writer masks(buffer.subspan(places_bytes));
+  auto* place = reinterpret_cast<std::int32_t*>(buffer.data());
+  for (const sample_request& request : outputs) {
+    *place++ = request.mask.empty() || request.given_token != no_token
+                   ? absent
+                   : static_cast<int>(outputs.size()) +
+                         masks.add(request.mask.first(mask_words(vocabulary)));
+  }
+  return places_bytes + masks.used_bytes();
+}
 
 step_layout::step_layout(step_extent extent)
     : extent_(extent),
@@ -63,9 +85,9 @@ step_layout::step_layout(step_extent extent)
       pool_offset_(rows_offset_ + extent.rows * sizeof(step_row)) {}
 
 std::size_t step_layout::max_bytes(const step_limits& limits, int max_tasks) {
-  const std::size_t slot_words = divide_up(limits.length, limits.kv.block_tokens) +
-                                 window_padding_blocks + mask_words(limits.vocabulary);
-  return step_layout({limits.rows, limits.slots}).pool_offset_ +
+  const std::size_t slot_words =
+      divide_up(limits.length, limits.kv.block_tokens) + window_padding_blocks;
+  return step_layout({limits.rows, limits.rows}).pool_offset_ +
          (limits.slots * slot_words + limits.rows / limits.kv.block_tokens) * word_bytes +
          max_tasks * sizeof(attention_task);
 }
@@ -94,7 +116,7 @@ std::size_t step_layout::write(std::span<std::byte> buffer, step_header header, 
   auto* outputs = reinterpret_cast<step_output*>(buffer.data() + outputs_offset);
   std::fill_n(outputs, extent_.outputs, step_output{});
   std::ranges::transform(step.outputs, outputs, [&](const sample_request& request) {
-    return describe(request, pool, limits.vocabulary);
+    return describe(request, limits.vocabulary);
   });
   header.rows = step.rows();
   const int border = micro_batch_rows(0, extent_.split_row, extent_.rows).end();

@@ -12,6 +12,12 @@ inline int reported_alternatives(const sampling_params& params, int vocabulary) 
   return std::min({params.top_logprobs, max_top_logprobs, vocabulary});
 }
 
+std::size_t max_mask_table_bytes(const step_limits& limits);
+
+/// Writes what `step_header::masks` points to, and gives the bytes in use.
+std::size_t write_mask_table(std::span<std::byte> buffer, std::span<const sample_request> outputs,
+                             int vocabulary);
+
 /// Where the parts of a `step_view` lie in one buffer. It follows from the extent alone.
 class step_layout {
 public:

@@ -11,6 +11,10 @@ namespace {
 
 constexpr const char* run_a_step = "run a step";
 
+bool has_masks(std::span<const sample_request> outputs) {
+  return std::ranges::any_of(outputs, [](const auto& request) { return !request.mask.empty(); });
+}
+
 }  // namespace
 
 step_queue::step_queue(cudaStream_t stream, const step_limits& limits, int max_tasks)
@@ -18,28 +22,33 @@ step_queue::step_queue(cudaStream_t stream, const step_limits& limits, int max_t
       limits_(limits),
       max_bytes_(step_layout::max_bytes(limits, max_tasks)),
       on_device_(make_device_array<std::byte>(max_bytes_, "a step")),
-      reports_(make_device_array<logprob_report>(limits.slots, "a step")),
+      masks_on_device_(make_device_array<std::byte>(max_mask_table_bytes(limits), "a step")),
+      readouts_(stream),
+      reports_(make_device_array<logprob_report>(limits.rows, "a step")),
       expert_tokens_(make_device_array<int>(limits.experts, "a step")),
       collected_expert_tokens_(limits.experts) {
   for (lane& each : lanes_) {
     each = {.contents = make_pinned_array<std::byte>(max_bytes_),
-            .choices_on_device = make_device_array<token_id>(limits.slots, "a step"),
-            .choices = make_pinned_array<token_id>(limits.slots),
-            .reports = make_pinned_array<logprob_report>(limits.slots),
+            .masks = make_pinned_array<std::byte>(max_mask_table_bytes(limits)),
+            .choices_on_device = make_device_array<token_id>(limits.rows, "a step"),
+            .choices = make_pinned_array<token_id>(limits.rows),
+            .reports = make_pinned_array<logprob_report>(limits.rows),
             .expert_tokens = limits.experts > 0 ? make_pinned_array<int>(limits.experts) : nullptr,
             .done = make_event()};
-    each.top_logprobs.reserve(limits.slots);
+    each.top_logprobs.reserve(limits.rows);
   }
 }
 
 void step_queue::begin(const batch& step, step_extent extent,
                        std::span<const attention_task> tasks) {
   TROUPE_ASSERT(ended_ - collected_ < lanes_.size());
-  TROUPE_ASSERT(extent.rows <= limits_.rows && extent.outputs <= limits_.slots);
+  TROUPE_ASSERT(extent.rows <= limits_.rows && extent.outputs <= limits_.rows);
   lane& own = lane_of(ended_);
+  own.has_masks = step.has_late_masks || has_masks(step.outputs);
   const step_header header{
       .last_choices = lane_of(ended_ + lanes_.size() - 1).choices_on_device.get(),
-      .choices = own.choices_on_device.get()};
+      .choices = own.choices_on_device.get(),
+      .masks = own.has_masks ? reinterpret_cast<std::int32_t*>(masks_on_device_.get()) : nullptr};
   const std::size_t bytes =
       step_layout(extent).write({own.contents.get(), max_bytes_}, header, step, tasks, limits_);
   check(
@@ -53,6 +62,20 @@ void step_queue::begin(const batch& step, step_extent extent,
   for (const sample_request& request : step.outputs) {
     own.top_logprobs.push_back(reported_alternatives(*request.params, limits_.vocabulary));
   }
+  readouts_.begin(ended_, step.outputs);
+}
+
+void step_queue::send_masks(std::span<const sample_request> outputs) {
+  const lane& own = lane_of(ended_);
+  TROUPE_ASSERT(outputs.size() == own.top_logprobs.size());
+  if (!own.has_masks || outputs.empty()) {
+    return;
+  }
+  const std::size_t bytes = write_mask_table({own.masks.get(), max_mask_table_bytes(limits_)},
+                                             outputs, limits_.vocabulary);
+  check(cudaMemcpyAsync(masks_on_device_.get(), own.masks.get(), bytes, cudaMemcpyHostToDevice,
+                        stream_),
+        run_a_step);
 }
 
 void step_queue::end() {
@@ -83,7 +106,8 @@ bool step_queue::is_done() const {
 
 std::vector<sampled_token> step_queue::collect() {
   TROUPE_ASSERT(collected_ < ended_);
-  const lane& own = lane_of(collected_++);
+  const std::size_t step = collected_++;
+  const lane& own = lane_of(step);
   check(cudaEventSynchronize(own.done.get()), run_a_step);
   for (int expert = 0; expert < limits_.experts; ++expert) {
     collected_expert_tokens_[expert] += own.expert_tokens.get()[expert];
@@ -94,9 +118,11 @@ std::vector<sampled_token> step_queue::collect() {
     if (tokens[i].token != no_token && own.top_logprobs[i] >= 0) {
       const logprob_report& report = own.reports.get()[i];
       tokens[i].logprob = report.chosen;
+      tokens[i].rank = report.given_rank;
       tokens[i].top.assign(report.top, report.top + own.top_logprobs[i]);
     }
   }
+  readouts_.deliver(step, tokens);
   return tokens;
 }
 

@@ -51,6 +51,12 @@ void decoder::warm_up() {
     step.add_run(std::span(tokens).first(std::min(share, limits.length)), 0, blocks);
     step.outputs.push_back({.row = step.rows() - 1, .params = &params, .slot = slot});
   }
+  // Memory for readouts is taken at their first use. A team cannot wait that long: taking it may
+  // wait for another rank's device, while that waits for this one's collective.
+  const sampling_params reading{.readouts = {true, true}};
+  if (device_->team() != nullptr) {
+    step.outputs.front().params = &reading;
+  }
   submit(step);
   collect();
   take_expert_tokens();
@@ -71,6 +77,10 @@ void decoder::submit(const batch& step) {
     }
     device_->submit(step, forward_);
   });
+}
+
+void decoder::choose(const batch& step) {
+  or_abort_team([&] { device_->choose(step, forward_); });
 }
 
 bool decoder::is_done() {

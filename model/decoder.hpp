@@ -20,6 +20,7 @@ public:
   void open_cache(int blocks);
 
   void submit(const batch& step) override;
+  void choose(const batch& step) override;
   bool is_done() override;
   std::vector<sampled_token> collect() override;
   std::vector<std::int64_t> take_expert_tokens() override { return device_->take_expert_tokens(); }

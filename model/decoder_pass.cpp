@@ -13,6 +13,12 @@ namespace {
 constexpr rank_group replica = rank_group::replica;
 constexpr rank_group team = rank_group::team;
 
+/// Alone, a rank can drop the rows that give no logits once the last layer has seen them. More
+/// outputs than slots are those of a scored prompt, for whose few other rows no room is kept.
+bool keeps_only_outputs(const decoder_parts& parts, step_extent extent) {
+  return parts.share.in_team.size == 1 && extent.outputs <= parts.limits.slots;
+}
+
 /// One micro-batch's way through the model, in stages. A collective is the end of a stage.
 class staged_pass {
 public:
@@ -80,8 +86,7 @@ private:
       end_early();
       return;
     }
-    // Alone, a rank can drop the rows that give no logits once the last layer has seen them.
-    const bool drops_rows = is_last && team_size == 1;
+    const bool drops_rows = is_last && keeps_only_outputs(parts_, extent_);
     if (rows_.rows().count > 0) {
       device_.attend(whole(room_.attended), whole(room_.qkv), *parts_.kv, layer_,
                      {parts_.spec.attention_scale, parts_.spec.windows[layer_],
@@ -110,8 +115,8 @@ private:
   tensor_view keep_outputs() {
     rows_ = micro_batch(0, {extent_.outputs, extent_.outputs}, parts_.share);
     residual_ = room_.output_residual;
-    device_.select_outputs(rows_.real(residual_), whole(room_.residual));
-    device_.select_outputs(rows_.real(room_.output_inputs), whole(room_.attended));
+    device_.select_outputs(rows_.real(residual_), whole(room_.residual), 0);
+    device_.select_outputs(rows_.real(room_.output_inputs), whole(room_.attended), 0);
     return rows_.real(room_.output_inputs);
   }
 
@@ -239,24 +244,25 @@ void make_logits(const decoder_parts& parts, tensor_view logits, tensor_view nor
 }
 
 /// Every rank of a replica draws the same tokens, and so has them for its next step.
-void sample(const decoder_parts& parts, step_extent extent) {
-  tensor_view normed = parts.room.normed.slice(0, extent.outputs);
-  if (parts.share.in_team.size > 1) {
-    normed = parts.room.output_inputs.slice(0, extent.outputs);
-    parts.device.select_outputs(normed, parts.room.normed.slice(0, extent.rows));
-  }
-  const tensor_view room = parts.room.logits;
-  for (int done = 0; done < normed.rows; done += room.rows) {
-    const tensor_view logits = room.slice(0, std::min(room.rows, normed.rows - done));
-    make_logits(parts, logits, normed.slice(done, logits.rows));
+void run_choice(const decoder_parts& parts, step_extent extent) {
+  const step_tensors& room = parts.room;
+  for (int done = 0; done < extent.outputs; done += room.logits.rows) {
+    const int rows = std::min(room.logits.rows, extent.outputs - done);
+    const tensor_view logits = room.logits.slice(0, rows);
+    tensor_view hidden = room.normed.slice(done, rows);
+    if (!keeps_only_outputs(parts, extent)) {
+      hidden = room.hidden_states.slice(0, rows);
+      parts.device.select_outputs(hidden, room.normed.slice(0, extent.rows), done);
+    }
+    make_logits(parts, logits, hidden);
     parts.device.sample(logits, done);
+    parts.device.read_out(logits, {readout_kind::logits, done});
+    // The final norm's weight holds the logits' scale.
+    parts.device.read_out(hidden, {readout_kind::hidden_state, done, 1 / parts.spec.logit_scale});
   }
 }
 
-}  // namespace
-
-void run_decoder(const decoder_parts& parts, step_extent extent) {
-  TROUPE_ASSERT(extent.round_rows <= parts.limits.rows && extent.outputs <= parts.limits.slots);
+void run_layers(const decoder_parts& parts, step_extent extent) {
   if (extent.rows > 0) {
     embed(parts, extent.rows);
   }
@@ -275,8 +281,17 @@ void run_decoder(const decoder_parts& parts, step_extent extent) {
   }
   first.await();
   second.await();
-  if (extent.outputs > 0) {
-    sample(parts, extent);
+}
+
+}  // namespace
+
+void run_decoder(const decoder_parts& parts, step_extent extent) {
+  TROUPE_ASSERT(extent.round_rows <= parts.limits.rows && extent.outputs <= extent.rows);
+  if (extent.has_layers()) {
+    run_layers(parts, extent);
+  }
+  if (extent.has_choice()) {
+    run_choice(parts, extent);
   }
 }
 

@@ -13,7 +13,7 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
   const int tensor_ranks = share.in_replica.size;
   const int rows = round_up(shape.limits.rows, tensor_ranks);
   const int team_rows = rows * (share.in_team.size / tensor_ranks);
-  const int outputs = shape.limits.slots;
+  const int outputs = share.in_team.size == 1 ? shape.limits.slots : 0;
   const int hidden = spec.hidden_size;
   const int rotated = 2 * static_cast<int>(spec.rope_frequencies.size());
   const int queries = share.heads.count * spec.head_size;
@@ -23,26 +23,26 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
   }
   const routing_params& routing = spec.experts.routing;
   const int pairs = shape.limits.rows * std::min(routing.choices, share.experts.count);
-  return {
-      .residual = make(rows, hidden, f32),
-      .rotations = make(rows, rotated, f32),
-      .rebased_rotations = make(rows, rotated, f32),
-      .rebased_queries = make(rotated > 0 ? rows : 0, queries, f32),
-      .qkv = make(rows, queries + 2 * share.kv_heads.count * spec.head_size, f32),
-      .attended = make(rows, queries, shape.input_type),
-      .scores = make(spec.has_experts() ? rows : 0,
-                     routing.experts + (spec.names.experts.shared_gate.empty() ? 0 : 1), f32),
-      .normed = make(team_rows, hidden, shape.input_type),
-      .inner = make(team_rows, round_up(inner, aligned_columns), shape.input_type),
-      .routes = make(spec.has_experts() ? team_rows : 0, route_columns(routing.choices), f32),
-      .update = make(team_rows, hidden, f32),
-      .expert_inner = make(pairs, share.expert_columns.count, shape.input_type),
-      .expert_results = make(pairs, hidden, f32),
-      .output_residual = make(share.in_team.size == 1 ? outputs : 0, hidden, f32),
-      .output_inputs = make(outputs, share.in_team.size == 1 ? queries : hidden, shape.input_type),
-      .logit_parts =
-          make(tensor_ranks > 1 ? tensor_ranks * shape.logit_rows : 0, share.most_entries, f32),
-      .logits = make(shape.logit_rows, spec.embedding_rows, f32)};
+  return {.residual = make(rows, hidden, f32),
+          .rotations = make(rows, rotated, f32),
+          .rebased_rotations = make(rows, rotated, f32),
+          .rebased_queries = make(rotated > 0 ? rows : 0, queries, f32),
+          .qkv = make(rows, queries + 2 * share.kv_heads.count * spec.head_size, f32),
+          .attended = make(rows, queries, shape.input_type),
+          .scores = make(spec.has_experts() ? rows : 0,
+                         routing.experts + (spec.names.experts.shared_gate.empty() ? 0 : 1), f32),
+          .normed = make(team_rows, hidden, shape.input_type),
+          .inner = make(team_rows, round_up(inner, aligned_columns), shape.input_type),
+          .routes = make(spec.has_experts() ? team_rows : 0, route_columns(routing.choices), f32),
+          .update = make(team_rows, hidden, f32),
+          .expert_inner = make(pairs, share.expert_columns.count, shape.input_type),
+          .expert_results = make(pairs, hidden, f32),
+          .output_residual = make(outputs, hidden, f32),
+          .output_inputs = make(outputs, queries, shape.input_type),
+          .hidden_states = make(shape.logit_rows, hidden, shape.input_type),
+          .logit_parts =
+              make(tensor_ranks > 1 ? tensor_ranks * shape.logit_rows : 0, share.most_entries, f32),
+          .logits = make(shape.logit_rows, spec.embedding_rows, f32)};
 }
 
 std::size_t step_tensors::size_bytes(const model_spec& spec, const rank_share& share,

@@ -42,8 +42,13 @@ struct step_tensors {
 
   tensor_view expert_inner;
   tensor_view expert_results;
+
+  // With a row for each slot, if the rank is alone.
   tensor_view output_residual;
   tensor_view output_inputs;
+
+  // For `logit_rows` outputs at a time.
+  tensor_view hidden_states;
   tensor_view logit_parts;
   tensor_view logits;
 };

@@ -38,6 +38,8 @@ constexpr auto checks = std::to_array<named_check>({
     {"sample", check_sample},
     {"sample_penalties", check_sample_penalties},
     {"sample_invariance", check_sample_invariance},
+    {"score", check_score},
+    {"read_out", check_read_out},
     {"steps", check_steps},
     {"rounds", check_rounds},
 });

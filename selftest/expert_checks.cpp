@@ -265,6 +265,9 @@ void check_rounds(examination& exam) {
   const tensor_view routes = device.output(shape.rows, route_columns(shape.choices));
   const tensor_view out = device.output(shape.rows, shape.hidden_size);
   const forward_pass forward = [&](step_extent extent) {
+    if (!extent.has_layers()) {
+      return;
+    }
     const auto rows = [&](tensor_view room) { return room.slice(0, extent.round_rows); };
     device->route(rows(routes), rows(scores), 0,
                   {.experts = shape.experts, .choices = shape.choices});

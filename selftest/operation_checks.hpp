@@ -31,6 +31,8 @@ void check_blocks(examination& exam);
 void check_sample(examination& exam);
 void check_sample_penalties(examination& exam);
 void check_sample_invariance(examination& exam);
+void check_score(examination& exam);
+void check_read_out(examination& exam);
 
 void check_steps(examination& exam);
 

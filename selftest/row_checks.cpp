@@ -225,8 +225,11 @@ void check_select_outputs(examination& exam) {
       }
       const tensor_view in = device.input(numbers, type);
       const tensor_view out = device.output(expected.rows, columns, type);
-      device.run(step, [&](step_extent) { device->select_outputs(out, in); });
+      device.run(step, [&](step_extent) { device->select_outputs(out, in, 0); });
       exam.expect_equal(device.read_output(out), expected);
+      const tensor_view later = device.output(expected.rows - 1, columns, type);
+      device.run(step, [&](step_extent) { device->select_outputs(later, in, 1); });
+      exam.expect_equal(device.read_output(later), expected.slice(1, later.rows));
     }
   }
 }

@@ -20,7 +20,7 @@ public:
   int open_steps() const { return static_cast<int>(destinations_.size()); }
   const std::vector<sampled_token>& choices() const { return choices_; }
 
-  void submit(const std::vector<scripted_run>& runs, const forward_pass& forward) {
+  void submit(const std::vector<scripted_run>& runs, const forward_pass& forward, pace timing) {
     // The batch points into copies that end with this call, as the backend may keep none of it.
     std::deque<scripted_sequence> lent;
     batch step;
@@ -35,7 +35,20 @@ public:
         destinations.push_back(&next);
       }
     }
-    device_->submit(step, forward);
+    if (timing != pace::late_masks) {
+      device_->submit(step, forward);
+      return;
+    }
+    step.has_late_masks = true;
+    batch unmasked = step;
+    for (sample_request& request : unmasked.outputs) {
+      request.mask = {};
+    }
+    device_->submit(unmasked, forward);
+    if (open_steps() > 1) {
+      collect();
+    }
+    device_->choose(step, forward);
   }
 
   void collect() {
@@ -94,10 +107,10 @@ step_limits script::limits(int vocabulary) const {
 
 std::vector<sampled_token> play(rig& device, script plot, pace timing,
                                 const std::function<const forward_pass&(int step)>& forward_of) {
-  const int steps_ahead = timing == pace::overlapped ? max_open_steps - 1 : 0;
+  const int steps_ahead = timing == pace::one_by_one ? 0 : max_open_steps - 1;
   player worker(device, std::move(plot.sequences));
   for (int step = 0; step < std::ssize(plot.steps); ++step) {
-    worker.submit(plot.steps[step], forward_of(step));
+    worker.submit(plot.steps[step], forward_of(step), timing);
     // Either answer is right, but asking must change nothing.
     device->is_done();
     if (worker.open_steps() > steps_ahead) {

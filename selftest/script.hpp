@@ -36,6 +36,7 @@ struct script {
 enum class pace {
   one_by_one,
   overlapped,  ///< Each step is submitted before the last is collected, with its tokens pending.
+  late_masks,  ///< The same, but it gets its masks only once the last is collected.
 };
 
 /// Gives the choices of all steps, end to end.

@@ -21,10 +21,10 @@ constexpr double giga = 1e9;
 double time_pass(rig& device, const batch& step, const speed_workload& work,
                  const forward_pass& pass, const forward_pass& finish) {
   const forward_pass forward = [&](step_extent extent) {
-    for (int i = 0; i < work.passes; ++i) {
+    for (int i = 0; extent.has_layers() && i < work.passes; ++i) {
       pass(extent);
     }
-    if (finish && extent.outputs > 0) {
+    if (finish && extent.has_choice() && extent.outputs > 0) {
       finish(extent);
     }
   };

@@ -44,8 +44,20 @@ public:
   }
 
   void forward(step_extent extent) {
+    if (extent.has_layers()) {
+      run_layer(extent);
+    }
+    if (extent.has_choice() && extent.outputs > 0) {
+      const auto outputs = [&](tensor_view room) { return room.slice(0, extent.outputs); };
+      device_->select_outputs(outputs(selected_), normed_.slice(0, extent.rows), 0);
+      device_->linear(outputs(logits_), outputs(selected_), *embedding_, activation::none);
+      device_->sample(outputs(logits_), 0);
+    }
+  }
+
+private:
+  void run_layer(step_extent extent) {
     const auto rows = [&](tensor_view room) { return room.slice(0, extent.rows); };
-    const auto outputs = [&](tensor_view room) { return room.slice(0, extent.outputs); };
     device_->embed(rows(residual_), *embedding_, {});
     device_->embed(rows(residual_), *embedding_, {batch_column::positions, true});
     device_->rotations(rows(rotations_), {}, frequencies_);
@@ -65,12 +77,8 @@ public:
     device_->linear(rows(inner_), rows(normed_), *matrices_[2], activation::silu);
     device_->linear(rows(update_), rows(inner_), *matrices_[3], activation::none);
     device_->normalize(rows(normed_), rows(residual_), rows(update_), norm_);
-    device_->select_outputs(outputs(selected_), rows(normed_));
-    device_->linear(outputs(logits_), outputs(selected_), *embedding_, activation::none);
-    device_->sample(outputs(logits_), 0);
   }
 
-private:
   rig& device_;
   number_type type_;
   std::unique_ptr<kv_storage> cache_;
@@ -99,14 +107,16 @@ script conversation(int round) {
          .blocks = {first_block, first_block + sequence_count}});
   }
   const std::vector<std::uint32_t> nothing(mask_words(tiny.vocabulary));
+  const std::vector<std::uint32_t> even(nothing.size(), 0x55555555);
+  const std::vector<std::uint32_t> odd(nothing.size(), 0xaaaaaaaa);
   plot.steps = {
       {{0, 3, false}},
       {{0, 10}, {1, 2}, {2, 3}, {3, 2}, {4, 2}},  // The largest.
-      {{4}, {3}, {2}, {1}, {0}},
+      {{4, 1, true, odd}, {3}, {2, 1, true, even}, {1}, {0}},
       {{0}, {1, 1, true, nothing}, {3}},  // With no token to find, the next step takes token 0.
       {{1}, {0}, {3}},
       {{3, 1, false}},
-      {{2, 4}, {0}, {4, 2, false}},
+      {{2, 4, true, odd}, {0, 1, true, even}, {4, 2, false}},
       {{0}},
       {{1}, {2}, {3}, {4}, {0}},
   };
@@ -159,6 +169,8 @@ void compare_rounds(examination& exam, number_type type) {
   exam.begin_case(fmt::format("{}, two open steps after the warm-up", name_of(type)));
   device->end_warm_up(forward);
   compare(play_round(2, pace::overlapped));
+  exam.begin_case(fmt::format("{}, late masks", name_of(type)));
+  compare(play_round(3, pace::late_masks));
   exam.begin_case(split_case);
   compare(split);
 }

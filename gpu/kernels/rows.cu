@@ -168,7 +168,7 @@ __global__ void store_heads(heads_job job) {
 }
 
 __global__ void __launch_bounds__(max_row_threads) select_outputs(select_job job) {
-  const int from = max(0, job.step.outputs[block_index()].row);
+  const int from = max(0, job.step.outputs[job.first_output + block_index()].row);
   for_own_columns(
       job.out.columns, [&](int i) { return load(job.in, from, i); },
       [&](int i, float value) { store(job.out, block_index(), i, value); });

@@ -43,6 +43,7 @@ struct select_job {
   step_view step;
   tensor_view out;
   tensor_view in;
+  int first_output;
 };
 
 struct join_job {

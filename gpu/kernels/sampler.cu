@@ -1,4 +1,4 @@
-// The twin of cpu/sampler.cpp. A block chooses one token, and works out scores as it reads them.
+// The twin of cpu/sampler.cpp. A block takes one output, and works out scores as it reads them.
 
 #include "base/keyed_random.hpp"
 #include "gpu/kernels/launch.cuh"
@@ -27,15 +27,17 @@ __device__ float weight_of(rank entry) {
 
 constexpr float mass_unit = 0x1p-40F;
 
+__device__ int output_index(const sample_job& job) {
+  return job.first_output + block_index();
+}
+
 /// The logits after the bias, the penalties and the mask.
 class adjusted_scores {
 public:
   __device__ adjusted_scores(const sample_job& job, const step_output& output)
       : biases_(output.has_bias ? job.slots.biases + job.slots.offset(output.slot) : nullptr),
         tallies_(output.has_penalty ? job.slots.tallies + job.slots.offset(output.slot) : nullptr),
-        mask_(output.mask_at != absent
-                  ? reinterpret_cast<const std::uint32_t*>(job.step.pool + output.mask_at)
-                  : nullptr),
+        mask_(reinterpret_cast<const std::uint32_t*>(job.step.mask(output_index(job)))),
         penalty_(output.penalty) {}
 
   __device__ float operator()(token_id token, float score) const {
@@ -116,11 +118,29 @@ __device__ token_id choose(const sample_job& job, const step_output& output) {
   return draw(kept, {output.seed, job.step.rows[output.row].position + 1}, likeliest);
 }
 
-__device__ void report_logprobs(const sample_job& job, token_id chosen, int alternatives,
+/// The row's first `count` tokens, as the model has scored them.
+__device__ auto unadjusted(const sample_job& job, int count) {
+  return candidates(job.logits.row(block_index()), count,
+                    [](token_id token, float logit) { return rank_score(token, logit); });
+}
+
+/// With the padding. NaN if any is.
+__device__ float best_logit(const sample_job& job) {
+  return job.logits.row(block_index())[token_of(unadjusted(job, job.logits.columns).best())];
+}
+
+__device__ int rank_among_tokens(const sample_job& job, token_id given) {
+  const rank own = rank_score(given, job.logits.row(block_index())[given]);
+  const auto stands_before = [own](rank entry) { return rank{entry > own ? 1U : 0U}; };
+  return 1 + static_cast<int>(unadjusted(job, job.slots.vocabulary).total(stands_before));
+}
+
+__device__ void report_logprobs(const sample_job& job, const step_output& output, token_id chosen,
                                 logprob_report& report) {
   const float* logits = job.logits.row(block_index());
-  const auto by_logit = [](token_id token, float logit) { return rank_score(token, logit); };
-  const float best = logits[token_of(candidates(logits, job.logits.columns, by_logit).best())];
+  const int alternatives = output.top_logprobs;
+  const int given_rank = output.given_token != no_token ? rank_among_tokens(job, chosen) : 0;
+  const float best = best_logit(job);
   float sum = 0;
   for_own_columns(
       job.logits.columns, [&](int i) { return logits[i]; },
@@ -128,8 +148,9 @@ __device__ void report_logprobs(const sample_job& job, token_id chosen, int alte
   const float log_sum = logf(reduce_block(sum, sum_of{}));
   if (thread_index() == 0) {
     report.chosen = logits[chosen] - best - log_sum;
+    report.given_rank = given_rank;
   }
-  candidates listed(logits, job.slots.vocabulary, by_logit);
+  auto listed = unadjusted(job, job.slots.vocabulary);
   if (alternatives > 0) {
     listed.narrow_towards(alternatives);
   }
@@ -153,7 +174,7 @@ __device__ void tally_own_token(const sample_job& job, const step_output& output
 }
 
 __global__ void __launch_bounds__(ranking_threads, 1) sample(sample_job job) {
-  const int index = job.first_output + block_index();
+  const int index = output_index(job);
   const step_output output = job.step.outputs[index];
   if (output.row == absent) {
     return;
@@ -161,12 +182,17 @@ __global__ void __launch_bounds__(ranking_threads, 1) sample(sample_job job) {
   if (output.has_penalty) {
     tally_own_token(job, output);
   }
-  const token_id chosen = choose(job, output);
+  token_id chosen = output.given_token;
+  if (chosen == no_token) {
+    chosen = choose(job, output);
+  } else if (!(fabsf(best_logit(job)) < INFINITY)) {
+    chosen = no_token;
+  }
   if (thread_index() == 0) {
     job.step.header->choices[index] = chosen;
   }
   if (chosen != no_token && output.top_logprobs >= 0) {
-    report_logprobs(job, chosen, output.top_logprobs, job.reports[index]);
+    report_logprobs(job, output, chosen, job.reports[index]);
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// A step as the kernels see it. The host writes it in one piece, so a graph finds each step's
-// contents at the addresses that it recorded.
+// A step as the kernels see it. The host writes all but its masks in one piece, so a graph finds
+// each step's contents at the addresses that it recorded.
 
 #include <cstddef>
 #include <cstdint>
@@ -22,6 +22,9 @@ struct task_list {
 struct step_header {
   const token_id* last_choices = nullptr;
   token_id* choices = nullptr;
+  /// For each output, the word at which its mask begins, or `absent`; then the masks. They may
+  /// arrive after the layers. Null if the step has none.
+  const std::int32_t* masks = nullptr;
   int rows = 0;            ///< Without padding.
   task_list attention[2];  ///< By micro-batch.
 };
@@ -38,7 +41,7 @@ struct step_output {
   int row = absent;  ///< Absent in padding.
   int slot = 0;
   int prompt_length = 0;
-  int mask_at = absent;
+  token_id given_token = no_token;
   bool has_bias = false;
   bool has_penalty = false;
   bool is_greedy = false;
@@ -59,6 +62,12 @@ struct step_view {
 
   constexpr token_id token(int row) const {
     return resolve_token(rows[row].token, header->last_choices);
+  }
+
+  /// Null allows every token.
+  constexpr const std::int32_t* mask(int output) const {
+    const std::int32_t* masks = header->masks;
+    return masks != nullptr && masks[output] != absent ? masks + masks[output] : nullptr;
   }
 };
 

@@ -39,6 +39,12 @@ public:
     return device_.run(step, [&](step_extent) { device_->sample(logits_, 0); }).at(0);
   }
 
+  sampled_token score(token_id given, const sampling_params& params) {
+    batch step = single_run(1);
+    step.outputs.push_back({.params = &params, .given_token = given});
+    return device_.run(step, [&](step_extent) { device_->sample(logits_, 0); }).at(0);
+  }
+
 private:
   rig device_;
   tensor_view logits_;
@@ -184,8 +190,34 @@ TEST_CASE("padding counts in the softmax, but is neither chosen nor listed") {
   CHECK(std::abs(result.logprob - std::log(0.2)) < 1e-6);
 }
 
+TEST_CASE("a given token is scored by the model's own odds, whatever would change a choice") {
+  const sampling_params params{
+      .logit_bias = {{2, 100}}, .penalty = {2, 1, 1}, .temperature = 3, .top_logprobs = 1};
+  chooser sampler(logits_for(odds));
+  const std::vector ranks = {4, 1, 5, 2, 3};
+  for (token_id token = 0; token < 5; ++token) {
+    const sampled_token result = sampler.score(token, params);
+    CHECK(result.token == token);
+    CHECK(std::abs(result.logprob - std::log(odds[token])) < 1e-6);
+    CHECK(result.rank == ranks[token]);
+    CHECK(result.top.at(0).token == 1);
+  }
+  CHECK(sampler.score(3, {}) == sampled_token{.token = 3});
+}
+
+TEST_CASE("ties rank by id, and padding has a rank but takes none from a token") {
+  chooser sampler(logits_for({0.1F, 0.2F, 0.1F, 0.5F, 0.1F}), 2);
+  const auto rank_of = [&](token_id token) {
+    return sampler.score(token, {.top_logprobs = 0}).rank;
+  };
+  CHECK(std::vector{rank_of(0), rank_of(1), rank_of(2), rank_of(3), rank_of(4)} ==
+        std::vector{2, 1, 3, 1, 4});
+  CHECK(std::abs(sampler.score(3, {.top_logprobs = 0}).logprob - std::log(0.5)) < 1e-6);
+}
+
 TEST_CASE("logits with a NaN, or without a finite best, give no token") {
   CHECK(chooser({1, NAN, 2}).choose({}).token == no_token);
+  CHECK(chooser({1, NAN, 2}).score(0, {}).token == no_token);
   CHECK(chooser({1, INFINITY}).choose({.temperature = 0}).token == no_token);
   CHECK(chooser({-INFINITY, -INFINITY}).choose({}).token == no_token);
 }

@@ -11,6 +11,7 @@ from gpus import ON_GPU, SMALL_STEPS, emulated, has_driver, needs_emulator
 from server import PATIENCE_S, PROGRAM, environment, eventually, refusal, serve
 
 MIB = 1 << 20
+GRAPHS_PER_STEP = 2  # Its layers, and its choice.
 
 
 @needs_emulator
@@ -24,8 +25,8 @@ def test_decoding_replays_graphs_two_at_a_time_and_allocates_nothing(tiny_folder
         server.complete([1], max_tokens=steps, ignore_eos=True)
         server.complete(random_prompt(7), max_tokens=1, presence_penalty=1, logit_bias={"5": 1})
     grown = {key: count - at_start[key] for key, count in json.loads(path.read_text()).items()}
-    assert grown["graph_launches"] == steps
-    assert grown["most_queued_graph_launches"] == 2
+    assert grown["graph_launches"] == GRAPHS_PER_STEP * steps
+    assert grown["most_queued_graph_launches"] == GRAPHS_PER_STEP * 2
     assert grown["allocations"] == grown["graphs_instantiated"] == 0
     assert grown["bytes_to_host"] == 4 * (steps + 1)
 

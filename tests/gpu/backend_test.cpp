@@ -1,5 +1,6 @@
 #include "gpu/cuda_backend.hpp"
 #include "selftest/checks.hpp"
+#include "selftest/rig.hpp"
 #include "tests/emulator/emulator.hpp"
 #include "tests/support/catch.hpp"
 
@@ -36,7 +37,44 @@ TEST_CASE("steps run on a device other than the first, through graphs") {
 TEST_CASE("experts run in graphs, whatever the order of the threads that sort their rows") {
   require_pass("experts_invariance", {.seed = 4});
   require_pass("rounds", {.seed = 5}, 1);
-  CHECK(emulator::read_counters().graph_launches == 6);
+  CHECK(emulator::read_counters().graph_launches == 2 * 6);
+}
+
+TEST_CASE("a step's layers are on the device before its masks, and readouts pin memory once") {
+  emulator::reset();
+  selftest::rig device([] { return gpu::open_cuda_backend(0); },
+                       selftest::cacheless_limits(1, 1, 1, 2));
+  const tensor_view logits = device.input({1, 2, {0, 0}});
+  const tensor_view update = device.input({1, 2, {1, 0}});
+  const tensor_view normed = device.output(1, 2);
+  const norm_params norm{.epsilon = 1, .weight = update.row(0)};
+  const forward_pass forward = [&](step_extent extent) {
+    if (extent.has_layers()) {
+      device->normalize(normed, logits, update, norm);
+    }
+    if (extent.has_choice()) {
+      device->sample(logits, 0);
+      device->read_out(logits, {});
+    }
+  };
+  device->end_warm_up(forward);
+  const std::uint64_t allocations = emulator::read_counters().allocations;
+  const std::uint32_t second_token = 0b10;
+  for (const int steps : {1, 2, 3}) {
+    const sampling_params params{.temperature = 0, .readouts = {.logits = steps > 1}};
+    batch step = selftest::single_run(1);
+    step.outputs.push_back({.params = &params});
+    step.has_late_masks = true;
+    device->submit(step, forward);
+    CHECK(device->read(logits).at(0) == static_cast<float>(steps));
+    step.outputs[0].mask = {&second_token, 1};
+    device->choose(step, forward);
+    const sampled_token choice = device->collect().at(0);
+    CHECK(choice.token == 1);
+    CHECK(choice.logits.size() == (steps > 1 ? 2 : 0));
+    CHECK(emulator::read_counters().allocations == allocations + (steps > 1 ? 1 : 0));
+  }
+  CHECK(emulator::read_counters().graph_launches == 3 + 1);
 }
 
 TEST_CASE("the arithmetic tells architectures and the emulator apart, and not sizes of memory") {

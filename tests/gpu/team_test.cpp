@@ -71,7 +71,11 @@ public:
       step_.outputs.push_back({.params = &params_});
     }
     on_each_rank([&](int rank) {
-      passes_[rank] = make(*ranks_[rank], rank);
+      passes_[rank] = [layers = make(*ranks_[rank], rank)](step_extent extent) {
+        if (extent.has_layers()) {
+          layers(extent);
+        }
+      };
       if (chosen != mode::warm_up) {
         ranks_[rank]->end_warm_up(passes_[rank]);
       }

@@ -100,6 +100,12 @@ public:
     plain_->submit(copy, forward);
   }
 
+  void choose(const batch& step, const forward_pass& forward) override {
+    batch copy = step;
+    call(changes_.late_masks, copy);
+    plain_->choose(copy, forward);
+  }
+
   std::vector<sampled_token> collect() override {
     auto choices = plain_->collect();
     call(changes_.choices, choices);
@@ -174,13 +180,19 @@ public:
     finish("attend", out);
   }
 
-  void select_outputs(tensor_view out, tensor_view in) override {
-    plain_->select_outputs(out, in);
+  void select_outputs(tensor_view out, tensor_view in, int first_output) override {
+    plain_->select_outputs(out, in, first_output);
     finish("select_outputs", out);
   }
 
   void sample(tensor_view logits, int first_output) override {
     plain_->sample(logits, first_output);
+  }
+
+  void read_out(tensor_view rows, const readout_params& params) override {
+    readout_params copy = params;
+    call(changes_.readout, copy);
+    plain_->read_out(rows, copy);
   }
 
 private:

@@ -11,6 +11,8 @@ namespace troupe::test {
 struct alterations {
   std::function<void(matrix_source&)> matrix;
   std::function<void(batch&, bool is_warm)> step;
+  std::function<void(batch&)> late_masks;  ///< What `choose` is given.
+  std::function<void(readout_params&)> readout;
   std::function<void(sampling_params&)> sampling;
   std::function<void(attention_params&)> attention;
   std::function<void(embed_params&)> embedding;

@@ -262,6 +262,44 @@ TEST_CASE("penalties that outlive their generation are found") {
   CHECK(catches("sample_penalties", stale));
 }
 
+TEST_CASE("a given token that is ignored, or has another rank or last bit, is found") {
+  const auto found = [](const auto& change) { return finding("score", in_each_choice(change)); };
+  CHECK_THAT(found([](sampled_token& choice) { choice.token = std::max(choice.token, 0); }),
+             mentions("another token"));
+  CHECK_THAT(found([](sampled_token& choice) { choice.rank -= choice.rank == 700 ? 1 : 0; }),
+             mentions("its rank is 699 and not 700"));
+  CHECK_THAT(found([](sampled_token& choice) {
+               choice.logprob =
+                   std::nextafter(choice.logprob, choice.rank > 0 ? 0 : choice.logprob);
+             }),
+             mentions("not those of sampling"));
+  CHECK(catches("score", in_each_request([](sample_request& request) {
+                  request.given_token = std::min(request.given_token, 699);
+                })));
+}
+
+TEST_CASE("a readout that is unscaled, misplaced, cut short or unasked for is found") {
+  CHECK_THAT(finding("read_out", {.readout = [](readout_params& params) { params.scale = 1; }}),
+             mentions("other hidden states"));
+  CHECK_THAT(
+      finding("read_out", {.readout = [](readout_params& params) { params.first_output = 0; }}),
+      mentions("other logits"));
+  CHECK(catches("read_out", in_each_choice([](sampled_token& choice) {
+                  choice.logits.resize(std::min<std::size_t>(choice.logits.size(), 9));
+                })));
+  CHECK(catches("read_out",
+                {.sampling = [](sampling_params& params) { params.readouts.logits = true; }}));
+}
+
+TEST_CASE("late masks that are lost are found") {
+  const auto lose_first = [](batch& step) {
+    if (step.outputs.size() == 5) {
+      step.outputs.front().mask = {};
+    }
+  };
+  CHECK_THAT(finding("steps", {.late_masks = lose_first}), mentions("late masks"));
+}
+
 TEST_CASE("a pending token that is taken from the wrong output is found") {
   const alterations first_output{.step = [](batch& step, bool) {
     for (token_id& token : step.tokens) {
