@@ -154,7 +154,7 @@ void generation_exchange::receive(const error_info& failure) {
 void generation_exchange::receive(reply_part reply) {
   ready_ = std::move(reply);
   if (ready_.head && ready_.body.size() > slice_bytes) {
-    long_body_ = std::exchange(ready_.body, {});
+    long_body_.swap(ready_.body);
     ready_.head->body_bytes = long_body_.size();
     ready_.last = false;
   }

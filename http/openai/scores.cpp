@@ -27,7 +27,7 @@ void write_number(json_writer& writer, Number value) {
 }
 
 void write_rows(json_writer& writer, std::vector<float> sampled_token::* readout,
-                prompt_pieces prompt, std::span<const sampled_token> later_rows) {
+                prompt_pieces pieces, std::span<const sampled_token> later_rows) {
   const auto write_each = [&](std::span<const sampled_token> rows) {
     for (const sampled_token& row : rows) {
       if (!(row.*readout).empty()) {
@@ -40,7 +40,7 @@ void write_rows(json_writer& writer, std::vector<float> sampled_token::* readout
     }
   };
   writer.begin_array();
-  for (const auto& piece : prompt) {
+  for (const auto& piece : pieces) {
     write_each(piece->tokens);
   }
   write_each(later_rows);
@@ -74,13 +74,13 @@ score_request read_score_request(const field& body, const generation_request& re
   return scores;
 }
 
-void write_readouts(json_writer& writer, const row_readouts& wanted, prompt_pieces prompt,
+void write_readouts(json_writer& writer, const row_readouts& wanted, prompt_pieces pieces,
                     std::span<const sampled_token> later_rows) {
   if (wanted.logits) {
-    write_rows(writer.key("logits"), &sampled_token::logits, prompt, later_rows);
+    write_rows(writer.key("logits"), &sampled_token::logits, pieces, later_rows);
   }
   if (wanted.hidden_state) {
-    write_rows(writer.key("hidden_states"), &sampled_token::hidden_state, prompt, later_rows);
+    write_rows(writer.key("hidden_states"), &sampled_token::hidden_state, pieces, later_rows);
   }
 }
 

@@ -13,7 +13,7 @@ namespace troupe {
 score_request read_score_request(const field& body, const generation_request& request);
 
 /// Writes those of the members `logits` and `hidden_states` that are wanted.
-void write_readouts(json_writer& writer, const row_readouts& wanted, prompt_pieces prompt,
+void write_readouts(json_writer& writer, const row_readouts& wanted, prompt_pieces pieces,
                     std::span<const sampled_token> later_rows);
 
 /// Writes the member `loss`.
