@@ -60,7 +60,7 @@ struct last_call {};
 using scheduler_actor =
     caf::typed_actor<caf::reacts_to<deadline_check>, caf::reacts_to<admission>,
                      caf::reacts_to<withdrawal>, caf::reacts_to<credit>, caf::reacts_to<cache_news>,
-                     caf::replies_to<last_call>::with<last_call>>;
+                     caf::reacts_to<beam_turn>, caf::replies_to<last_call>::with<last_call>>;
 
 // To the cache manager.
 
@@ -161,10 +161,12 @@ TROUPE_FIELDS(reasoning_spec, x.open, x.close, x.is_open, x.closing_tokens, x.bu
 TROUPE_FIELDS(guide_spec, x.is_constrained, x.constraint, x.reasoning, x.min_tokens, x.allowed,
               x.bad_words)
 TROUPE_FIELDS(sequence_owner, x.priority, x.tenant)
-TROUPE_FIELDS(sequence_spec, x.id, x.sibling, x.owner, x.tokens, x.prompt_length, x.max_length,
-              x.end_tokens, x.sampling, x.guide, x.scope, x.context, x.is_kept, x.window,
-              x.context_revision, x.split)
+TROUPE_FIELDS(sequence_spec, x.id, x.sibling, x.beams, x.owner, x.tokens, x.prompt_length,
+              x.max_length, x.end_tokens, x.sampling, x.guide, x.scope, x.context, x.is_kept,
+              x.window, x.context_revision, x.split)
 TROUPE_FIELDS(credit, x.sequence, x.allowed_length)
+TROUPE_FIELDS(beam_step, x.parent, x.token)
+TROUPE_FIELDS(beam_turn, x.first, x.steps)
 TROUPE_FIELDS(sequence_started, x.sequence, x.cached_tokens, x.recomputed_tokens)
 TROUPE_FIELDS(sequence_preempted, x.sequence)
 TROUPE_FIELDS(slot_ref, x.index, x.generation)
@@ -193,7 +195,7 @@ TROUPE_FIELDS(subscription, x.scheduler)
 TROUPE_FIELDS(claim_request, x.sequence, x.scope, x.tokens, x.context, x.window, x.split, x.sibling,
               x.priority)
 TROUPE_FIELDS(seal_notice, x.sequence, x.length, x.new_tokens)
-TROUPE_FIELDS(claim_release, x.sequence, x.will_resume)
+TROUPE_FIELDS(claim_release, x.sequence, x.will_resume, x.refreshes_tiers)
 TROUPE_FIELDS(claim_bequest, x.sequence, x.heir, x.length)
 TROUPE_FIELDS(cache_order, x.seals, x.commits, x.bequests, x.releases, x.growth, x.claims)
 TROUPE_FIELDS(block_grant, x.sequence, x.blocks)
@@ -233,6 +235,7 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::error_info))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::admission))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::withdrawal))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::credit))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::beam_turn))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::subscription))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::cache_order))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::cache_news))

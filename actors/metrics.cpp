@@ -204,9 +204,11 @@ void metrics::record_first_token(int prompt_tokens, duration since_arrival) {
   instruments_->first_token.Observe(to_seconds(since_arrival));
 }
 
-void metrics::record_next_token(duration since_last) {
+void metrics::record_next_token(std::optional<duration> since_last) {
   instruments_->generated_tokens.Increment();
-  instruments_->next_token.Observe(to_seconds(since_last));
+  if (since_last) {
+    instruments_->next_token.Observe(to_seconds(*since_last));
+  }
 }
 
 void metrics::record_finish(finish_reason reason) {

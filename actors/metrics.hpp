@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -30,7 +31,8 @@ public:
   void record_preemption();
   void record_step(int computed_tokens, duration elapsed);
   void record_first_token(int prompt_tokens, duration since_arrival);
-  void record_next_token(duration since_last);
+  /// The tokens of a beam search come all at once, and have no time between them.
+  void record_next_token(std::optional<duration> since_last);
   void record_finish(finish_reason reason);
   void record_summary(const stream_summary& summary);
   void record_failure(error_kind kind);

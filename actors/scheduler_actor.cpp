@@ -41,6 +41,10 @@ public:
           advance();
         },
         [this](cache_news& news) { hear(std::move(news)); },
+        [this](const beam_turn& turn) {
+          core_.turn_beams(turn);
+          advance();
+        },
         [this](deadline_check) { check_steps(); },
         [this](last_call) {
           auto promise = make_response_promise<last_call>();

@@ -50,6 +50,7 @@ private:
     scheduler_ = route_->scheduler();
     state_.assign(encoded.sequences, std::move(encoded.drafts));
     state_.follow(std::move(encoded.plan));
+    state_.begin_trace(encoded.sequences, now());
     request(scheduler_, caf::infinite, admission{this, std::move(encoded.sequences)})
         .then([] {},
               [this](const caf::error&) {
@@ -84,6 +85,9 @@ private:
     }
     for (const credit& more : effects.credits) {
       send(scheduler_, more);
+    }
+    if (effects.turn) {
+      send(scheduler_, *std::move(effects.turn));
     }
     for (stream_event& event : effects.events) {
       meter_.observe(event, now());

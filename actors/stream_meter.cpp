@@ -18,7 +18,8 @@ void stream_meter::observe(const stream_event& event, time_point now) {
 void stream_meter::observe_delta(const choice_delta& delta, time_point now) {
   choice& one = choices_.at(delta.choice);
   if (one.last_token) {
-    metrics_.record_next_token(now - *one.last_token);
+    metrics_.record_next_token(delta.cumulative_logprob ? std::nullopt
+                                                        : std::optional(now - *one.last_token));
   } else {
     metrics_.record_first_token(one.prompt_tokens, now - arrival_);
   }

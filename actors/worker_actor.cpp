@@ -176,7 +176,8 @@ private:
   void collect() {
     tell_followers(step_collection{});
     step_outcome outcome = runner_.collect_and_count();
-    // The scheduler first: it plans the next step while the tokens go out.
+    // The scheduler first: it plans the next step while the tokens go out, and has to know of them
+    // before a stream turns its beams.
     if (auto& promise = promises_.front()) {
       promise->deliver(std::move(outcome.result));
     }

@@ -414,7 +414,7 @@ void cache_manager::release(const claim_release& leaving) {
       ledger_.touch(path[index]);
     }
     ledger_.drop(held.blocks[index]);
-    if (held.uses_tiers && index < full_blocks) {
+    if (held.uses_tiers && leaving.refreshes_tiers && index < full_blocks) {
       effects_.transfers.refreshes.push_back({path[index], held.text.name_of(index)});
     }
   }

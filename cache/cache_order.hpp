@@ -49,6 +49,7 @@ struct claim_bequest {
 struct claim_release {
   sequence_id sequence;
   bool will_resume = false;
+  bool refreshes_tiers = true;  ///< A beam does so only at its end, and not in every round.
 };
 
 /// Carried out in the order of the fields. One that asks is answered at once, and the first

@@ -18,8 +18,8 @@ void cache_client::seal(seal_notice notice, bool frees_copy_source) {
   }
 }
 
-void cache_client::pause(sequence_id sequence) {
-  order_.releases.push_back({sequence, true});
+void cache_client::release(const claim_release& leaving) {
+  order_.releases.push_back(leaving);
   note_return();
 }
 
@@ -35,8 +35,7 @@ void cache_client::release_leavers(std::uint64_t done_steps) {
       ++next;
       continue;
     }
-    order_.releases.push_back({next->first, false});
-    note_return();
+    release({next->first});
     next = leaving_.erase(next);
   }
 }

@@ -31,7 +31,8 @@ public:
   void seal(seal_notice notice, bool frees_copy_source);
   void commit(context_commit order) { order_.commits.push_back(std::move(order)); }
   void bequeath(const claim_bequest& bequest) { order_.bequests.push_back(bequest); }
-  void pause(sequence_id sequence);
+  /// For a sequence that no open step names.
+  void release(const claim_release& leaving);
 
   /// The blocks go back once `last_step`, the last that names them, is done and the sequence no
   /// longer lingers.

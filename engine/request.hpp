@@ -47,6 +47,8 @@ constexpr int as_many_as_fit = -1;
 struct generation_request {
   std::vector<prompt> prompts;
   int choices_per_prompt = 1;
+  bool searches_beams = false;  ///< The choices are then the best of a search of that width.
+  double length_penalty = 1;
   std::optional<int> kept_prompt_tokens;  ///< Each prompt is cut to so many of its last tokens.
   prompt_options encoding;
 
@@ -93,6 +95,8 @@ struct generation_request {
 
   int priority = 0;    ///< Lower goes first.
   std::string tenant;  ///< Those of one priority get equal shares.
+
+  bool wants_trace = false;
 
   time_point arrival;
   std::optional<duration> timeout;              ///< From `arrival` to the end.

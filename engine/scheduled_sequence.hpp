@@ -36,7 +36,7 @@ struct scheduled_sequence {
 
   int length() const { return static_cast<int>(spec.tokens.size()) + tokens_in_flight; }
   int unplanned_tokens() const { return length() - place.planned_positions; }
-  bool wants_more() const { return length() < spec.max_length; }
+  bool wants_more() const { return length() < spec.max_length || spec.beams > 0; }
   bool waits_for_reader() const { return wants_more() && length() >= allowed_length; }
   bool is_ready() const { return wants_more() && !waits_for_reader(); }
 

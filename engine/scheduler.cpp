@@ -46,7 +46,8 @@ std::optional<error_info> scheduler::admit(std::vector<sequence_spec> sequences)
                   divide_up(spec.max_length - 1, limits_.block_tokens) <= limits_.blocks);
     const sequence_id id = spec.id;
     tenants_.add(spec);
-    waiting_[id] = {.spec = std::move(spec), .allowed_length = length + credit_window_tokens};
+    const int credit_tokens = spec.beams > 0 ? 1 : credit_window_tokens;
+    waiting_[id] = {.spec = std::move(spec), .allowed_length = length + credit_tokens};
   }
   return std::nullopt;
 }
@@ -61,10 +62,8 @@ void scheduler::withdraw(sequence_id id) {
 }
 
 void scheduler::extend(const credit& more) {
-  for (sequence_map* sequences : {&running_, &waiting_}) {
-    if (const auto found = sequences->find(more.sequence); found != sequences->end()) {
-      found->second.allowed_length = more.allowed_length;
-    }
+  if (scheduled_sequence* sequence = find(more.sequence)) {
+    sequence->allowed_length = more.allowed_length;
   }
 }
 
@@ -121,7 +120,8 @@ void scheduler::finish_step(const step_result& result) {
 }
 
 scheduler_effects scheduler::advance() {
-  if (!cache_.awaits_answer()) {
+  // Without the wait for a turn, beams would miss the next step and lose their slots to others.
+  if (!cache_.awaits_answer() && !awaits_beam_turn()) {
     if (questions_since_step_ < max_questions_before_step) {
       ask_cache();
     }
@@ -367,7 +367,8 @@ void scheduler::preempt(sequence_map::iterator victim) {
     sequence.furthest_position = sequence.place.computed_positions;
   }
   vacate(sequence);
-  cache_.pause(id);
+  cache_.release(
+      {.sequence = id, .will_resume = true, .refreshes_tiers = sequence.spec.beams == 0});
   tenants_.pause(sequence.spec);
   waiting_.insert(running_.extract(victim));
 }

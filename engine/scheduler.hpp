@@ -53,6 +53,9 @@ public:
   void withdraw(sequence_id id);
   void extend(const credit& more);
 
+  /// Ignores a search that has ended.
+  void turn_beams(const beam_turn& turn);
+
   /// Comes with the withdrawal of its sequence, with no `advance` between.
   void commit(context_commit order) { cache_.commit(std::move(order)); }
 
@@ -99,6 +102,11 @@ private:
   bool plan_step();
   void add_entry(step_plan& plan, const step_share& share);
   std::uint64_t planned_steps() const { return done_steps_ + in_flight_.size(); }
+
+  // In scheduler_beams.cpp.
+  scheduled_sequence* find(sequence_id id);
+  void restart_beam(scheduled_sequence& beam, bool keeps_blocks);
+  bool awaits_beam_turn();
 
   scheduler_limits limits_;
   sequence_map running_;

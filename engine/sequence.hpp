@@ -25,6 +25,9 @@ struct sequence_owner {
 struct sequence_spec {
   sequence_id id;
   int sibling = 0;  ///< How many choices of the same prompt stand right before it.
+  /// The width of the search that it carries a beam of, if any. It then never ends by itself, and
+  /// gets each further token from a `beam_turn`.
+  int beams = 0;
   sequence_owner owner;
   std::vector<token_id> tokens;  ///< The prompt, and what has been generated.
   int prompt_length = 0;
@@ -50,6 +53,18 @@ static_assert(credit_window_tokens <= token_window{}.slack());
 struct credit {
   sequence_id sequence;
   int allowed_length = 0;
+};
+
+/// A beam goes on with its parent's tokens, of which `token` replaces the last.
+struct beam_step {
+  int parent = 0;  ///< As a sibling. A beam that is any one's parent is also its own.
+  token_id token = 0;
+};
+
+/// Begins a search's next round, once each of its beams has reported a token.
+struct beam_turn {
+  sequence_id first;
+  std::vector<beam_step> steps;  ///< By sibling.
 };
 
 /// A step holds the sequence, for the first time or for the first since it was preempted.

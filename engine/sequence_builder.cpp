@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "engine/answer_planning.hpp"
+#include "engine/beam_builder.hpp"
 #include "engine/context_turns.hpp"
 #include "engine/guide_builder.hpp"
 #include "engine/prompt_encoding.hpp"
@@ -172,6 +173,7 @@ encoded_request build_sequences(const served_model& model, const generation_requ
     sequence.sampling.seed = request.seed.value_or(fresh_seed + choice);
     // A full window's positions repeat from request to request, and its random numbers must not.
     sequence.sampling.seed += sequence.window.dropped;
+    prepare_beams(model, request, sequence);
   }
   encoded_request encoded{.sequences = with_siblings(std::move(sequences), request)};
   encoded.plan = std::move(plan);

@@ -8,6 +8,9 @@ namespace troupe {
 namespace {
 
 finish_reason finish_of(const sequence_spec& sequence) {
+  if (sequence.beams > 0) {
+    return finish_reason::none;
+  }
   if (std::ranges::find(sequence.end_tokens, sequence.tokens.back()) != sequence.end_tokens.end()) {
     return finish_reason::stop;
   }

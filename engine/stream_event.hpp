@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -8,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/sampling.hpp"
 #include "base/time.hpp"
+#include "engine/timeline.hpp"
 #include "text/tool_use.hpp"
 
 namespace troupe {
@@ -36,6 +38,7 @@ struct stream_timings {
 struct stream_summary {
   token_usage usage;
   stream_timings timings;
+  std::shared_ptr<const timeline> trace;  ///< If the request wants one.
 };
 
 /// The request is valid and has its place in the queue.
@@ -63,6 +66,8 @@ struct choice_delta {
   std::vector<tool_call_piece> tool_calls;
   /// Present on the stream's last event.
   std::optional<stream_summary> summary;
+  /// The whole choice's, on each delta of a beam search. Those all come at once.
+  std::optional<double> cumulative_logprob;
 };
 
 /// A stream reports `stream_accepted`, then deltas, and ends exactly once: with the delta that

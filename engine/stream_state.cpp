@@ -25,7 +25,10 @@ stream_state::stream_state(const tokenizer& vocabulary, const generation_request
       first_token_timeout_(request.first_token_timeout),
       phase_began_(request.arrival),
       vocabulary_(vocabulary),
-      skips_special_tokens_(request.skip_special_tokens) {}
+      skips_special_tokens_(request.skip_special_tokens),
+      length_penalty_(request.length_penalty),
+      top_logprobs_(request.top_logprobs.value_or(0)),
+      wants_trace_(request.wants_trace) {}
 
 void stream_state::assign(std::span<const sequence_spec> sequences,
                           std::vector<context_commit> drafts) {
@@ -39,6 +42,9 @@ void stream_state::assign(std::span<const sequence_spec> sequences,
     prompts_.choices_per_prompt = sequence.sibling + 1;
     choices_.back().is_first_sibling = sequence.sibling == 0;
     summary_.usage.prompt_tokens += sequence.sibling == 0 ? length : 0;
+    if (sequence.beams > 0 && sequence.sibling == 0) {
+      searches_.emplace_back(sequence, length_penalty_, top_logprobs_);
+    }
   }
 }
 
@@ -49,6 +55,12 @@ void stream_state::follow(answer_plan plan) {
   const auto shared = std::make_shared<const answer_plan>(std::move(plan));
   for (choice& one : choices_) {
     one.reader.emplace(shared, one.id.choice, vocabulary_, skips_special_tokens_);
+  }
+}
+
+void stream_state::begin_trace(std::span<const sequence_spec> sequences, time_point now) {
+  if (wants_trace_) {
+    trace_.emplace(sequences, arrival_, now);
   }
 }
 
@@ -73,6 +85,9 @@ stream_effects stream_state::start(const sequence_started& notice, time_point no
     one.phase = stream_phase::running;
     summary_.usage.cached_tokens += one.is_first_sibling ? notice.cached_tokens : 0;
     summary_.timings.recomputed_tokens += notice.recomputed_tokens;
+    if (trace_) {
+      trace_->start(notice, now);
+    }
     update_phase(now);
   }
   return {};
@@ -82,14 +97,16 @@ stream_effects stream_state::preempt(const sequence_preempted& notice, time_poin
   if (choice& one = choices_.at(notice.sequence.choice); one.phase != stream_phase::ended) {
     one.phase = stream_phase::paused;
     ++summary_.timings.preemptions;
+    if (trace_) {
+      trace_->preempt(one.id.choice, now);
+    }
     update_phase(now);
   }
   return {};
 }
 
 stream_effects stream_state::add_token(token_report report, time_point now) {
-  choice& one = choices_.at(report.sequence.choice);
-  if (one.phase == stream_phase::ended) {
+  if (choices_.at(report.sequence.choice).phase == stream_phase::ended) {
     return {};
   }
   if (deadline() && now >= *deadline()) {
@@ -100,21 +117,61 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
                  "no token may come next: the constraint, allowed_token_ids, bad_words and "
                  "min_tokens together allow none"});
   }
-  if (report.token.token == no_token) {
+  beam_search* search = search_of(report.sequence.choice);
+  if (report.token.token == no_token || (search != nullptr && !search->can_use(report))) {
     return fail({error_kind::internal,
                  "the model's output is not a number; its weights may be damaged, or may need "
                  "--dtype float32"});
   }
-  if (summary_.usage.completion_tokens++ == 0) {
+  if (!std::exchange(has_token_, true)) {
     summary_.timings.first_token = now - arrival_;
     first_token_timeout_.reset();
   }
   summary_.timings.steps = std::max(summary_.timings.steps, report.steps);
+  if (trace_) {
+    trace_->add_token(report.sequence.choice, now);
+  }
+  stream_effects effects;
+  if (search != nullptr) {
+    search_on(*search, std::move(report), now, effects);
+  } else {
+    write_token(std::move(report), std::nullopt, now, effects);
+  }
+  return effects;
+}
+
+beam_search* stream_state::search_of(int index) {
+  return searches_.empty() ? nullptr : &searches_[index / (choices_.size() / searches_.size())];
+}
+
+/// In the end the best answers are written as if the prompt's sequences had just generated them.
+void stream_state::search_on(beam_search& search, token_report report, time_point now,
+                             stream_effects& effects) {
+  sequence_id id = report.sequence;
+  effects.turn = search.hear(std::move(report));
+  if (!search.is_over()) {
+    return;
+  }
+  std::vector<beam_answer> answers = search.answers();
+  id.choice -= id.choice % static_cast<int>(answers.size());
+  for (beam_answer& answer : answers) {
+    for (sampled_token& token : answer.tokens) {
+      const bool is_last = &token == &answer.tokens.back();
+      write_token({id, std::move(token), is_last ? answer.finish : finish_reason::none},
+                  answer.cumulative_logprob, now, effects);
+    }
+    ++id.choice;
+  }
+}
+
+void stream_state::write_token(token_report report, std::optional<double> cumulative_logprob,
+                               time_point now, stream_effects& effects) {
+  choice& one = choices_[report.sequence.choice];
+  ++summary_.usage.completion_tokens;
   ++one.length;
   ++unread_deltas_;
-
-  stream_effects effects;
   choice_delta delta = one.writer.write(std::move(report));
+  delta.cumulative_logprob = cumulative_logprob;
   if (one.reader && one.reader->read(delta)) {
     ++summary_.usage.reasoning_tokens;
   }
@@ -123,13 +180,16 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
     effects.withdrawn.push_back(one.id);
   }
   renew_credit(one, effects);
+  trace_credit(one, now);
   update_phase(now);
   if (phase_ == stream_phase::ended) {
     summary_.timings.total = now - arrival_;
+    if (trace_) {
+      summary_.trace = std::make_shared<const timeline>(trace_->finish());
+    }
     delta.summary = summary_;
   }
   pass_on(std::move(delta), effects);
-  return effects;
 }
 
 stream_effects stream_state::acknowledge(int deltas, time_point now) {
@@ -140,6 +200,7 @@ stream_effects stream_state::acknowledge(int deltas, time_point now) {
   stream_effects effects;
   for (choice& one : choices_) {
     renew_credit(one, effects);
+    trace_credit(one, now);
   }
   update_phase(now);
   return effects;
@@ -203,6 +264,12 @@ void stream_state::renew_credit(choice& one, stream_effects& effects) const {
       unread_deltas_ < half_window) {
     one.allowed_length = one.length + credit_window_tokens;
     effects.credits.push_back({one.id, one.allowed_length});
+  }
+}
+
+void stream_state::trace_credit(const choice& one, time_point now) {
+  if (trace_ && searches_.empty() && one.phase != stream_phase::ended) {
+    trace_->note_credit(one.id.choice, one.length < one.allowed_length, now);
   }
 }
 

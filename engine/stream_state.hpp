@@ -6,11 +6,13 @@
 
 #include "cache/context_command.hpp"
 #include "engine/answer_reader.hpp"
+#include "engine/beam_search.hpp"
 #include "engine/choice_writer.hpp"
 #include "engine/request.hpp"
 #include "engine/sequence.hpp"
 #include "engine/step_plan.hpp"
 #include "engine/stream_event.hpp"
+#include "engine/timeline_recorder.hpp"
 
 namespace troupe {
 
@@ -22,6 +24,7 @@ struct stream_effects {
   std::vector<sequence_id> withdrawn;
   std::vector<context_commit> commits;  ///< They go with the withdrawal.
   std::vector<credit> credits;
+  std::optional<beam_turn> turn;
   std::vector<stream_event> events;
 };
 
@@ -43,6 +46,8 @@ public:
   void assign(std::span<const sequence_spec> sequences, std::vector<context_commit> drafts = {});
   /// Has those choices' reasoning and calls taken out of their text.
   void follow(answer_plan plan);
+  /// Begins the trace of those choices, if the request wants one.
+  void begin_trace(std::span<const sequence_spec> sequences, time_point now);
 
   stream_effects accept();
   stream_effects start(const sequence_started& notice, time_point now);
@@ -70,6 +75,11 @@ private:
     answer_parts answer;
   };
 
+  beam_search* search_of(int index);
+  void search_on(beam_search& search, token_report report, time_point now, stream_effects& effects);
+  void write_token(token_report report, std::optional<double> cumulative_logprob, time_point now,
+                   stream_effects& effects);
+  void trace_credit(const choice& one, time_point now);
   void pass_on(choice_delta delta, stream_effects& effects);
   void renew_credit(choice& one, stream_effects& effects) const;
   void update_phase(time_point now);
@@ -88,6 +98,12 @@ private:
   std::optional<choice_delta> held_delta_;
   tokenizer vocabulary_;
   bool skips_special_tokens_;
+  bool has_token_ = false;
+  double length_penalty_;
+  int top_logprobs_;
+  std::vector<beam_search> searches_;  ///< By prompt, if the request asks for them.
+  bool wants_trace_;
+  std::optional<timeline_recorder> trace_;
 };
 
 }  // namespace troupe

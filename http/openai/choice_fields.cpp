@@ -9,6 +9,17 @@ constexpr int max_int = std::numeric_limits<int>::max();
 constexpr int max_choices_per_prompt = 128;
 constexpr std::size_t max_stop_sequences = 64;
 constexpr std::size_t max_stop_sequence_tokens = 128;
+/// Far past any use, and far from making a power of the length overflow.
+constexpr double max_length_penalty = 10;
+
+void read_beam_fields(const field& body, generation_request& request) {
+  request.searches_beams = body["use_beam_search"].boolean().value_or(false);
+  const field penalty = body["length_penalty"];
+  request.length_penalty = penalty.number(-max_length_penalty, max_length_penalty).value_or(1);
+  if (request.length_penalty != 1 && !request.searches_beams) {
+    penalty.refuse("needs 'use_beam_search' to be true");
+  }
+}
 
 }  // namespace
 
@@ -18,6 +29,7 @@ void read_choice_fields(const field& body, generation_request& request) {
       best_of && best_of.integer(1, max_int) != request.choices_per_prompt) {
     best_of.refuse("is supported only if it equals 'n'; leave it out");
   }
+  read_beam_fields(body, request);
   for (const field& stop : body["stop_token_sequences"].items(max_stop_sequences)) {
     request.stop_token_sequences.push_back(stop.token_ids(max_stop_sequence_tokens));
     if (request.stop_token_sequences.back().empty()) {

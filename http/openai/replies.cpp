@@ -2,6 +2,7 @@
 
 #include "http/error_reply.hpp"
 #include "http/openai/tools.hpp"
+#include "http/openai/trace.hpp"
 #include "text/answers/answer_parser.hpp"
 
 namespace troupe {
@@ -20,6 +21,7 @@ struct choice_view {
   const stop_cause& stop_reason;
   std::string_view reasoning;
   std::span<const tool_call_piece> calls;
+  std::optional<double> cumulative_logprob;
 };
 
 void write_usage(json_writer& writer, const token_usage& usage, bool is_final) {
@@ -66,6 +68,9 @@ void write_ending(json_writer& writer, const choice_view& choice) {
   }
   const std::string_view unless_cut = choice.finish == finish_reason::stop ? "stop" : "tool_calls";
   writer.key("finish_reason").text(choice.finish == finish_reason::length ? "length" : unless_cut);
+  if (choice.cumulative_logprob) {
+    writer.key("cumulative_logprob").number(*choice.cumulative_logprob);
+  }
   writer.key("stop_reason");
   if (const auto* text = std::get_if<std::string>(&choice.stop_reason)) {
     writer.text(*text);
@@ -193,8 +198,8 @@ public:
     const bool usage_follows = layout_.options().final_usage;
     write_chunk({delta.choice, is_first, delta.text, std::span(&delta.token, 1),
                  std::span(&delta.text_offset, 1), delta.finish, delta.stop_reason, delta.reasoning,
-                 delta.tool_calls},
-                delta.summary && !usage_follows ? &delta.summary->timings : nullptr, out);
+                 delta.tool_calls, delta.cumulative_logprob},
+                delta.summary && !usage_follows ? &*delta.summary : nullptr, out);
     if (delta.summary) {
       if (usage_follows) {
         write_usage_chunk(*delta.summary, out);
@@ -212,7 +217,7 @@ private:
   /// Enough for a plain chunk, so that it takes one allocation.
   static constexpr std::size_t usual_chunk_bytes = 384;
 
-  void write_chunk(const choice_view& choice, const stream_timings* timings, std::string& out) {
+  void write_chunk(const choice_view& choice, const stream_summary* summary, std::string& out) {
     if (out.empty()) {
       out.reserve(usual_chunk_bytes);
     }
@@ -223,8 +228,9 @@ private:
     if (layout_.options().continuous_usage) {
       write_usage(writer, usage_by_choice_.at(choice.index), false);
     }
-    if (timings != nullptr) {
-      write_timings(writer, *timings);
+    if (summary != nullptr) {
+      write_timings(writer, summary->timings);
+      write_trace(writer, *summary);
     }
     writer.end_object();
     out += "\n\n";
@@ -236,6 +242,7 @@ private:
     writer.end_array();
     write_usage(writer, summary.usage, true);
     write_timings(writer, summary.timings);
+    write_trace(writer, summary);
     writer.end_object();
     out += "\n\n";
   }
@@ -263,6 +270,7 @@ public:
     }
     choice.finish = delta.finish;
     choice.stop_reason = std::move(delta.stop_reason);
+    choice.cumulative_logprob = delta.cumulative_logprob;
     if (delta.summary) {
       summary_ = *delta.summary;
     }
@@ -273,13 +281,15 @@ public:
     json_writer writer(out);
     layout_.begin(writer, true);
     for (int index = 0; const whole_choice& choice : choices_) {
-      layout_.write_choice(writer, {index++, true, choice.answer.content, choice.tokens,
-                                    choice.text_offsets, choice.finish, choice.stop_reason,
-                                    choice.answer.reasoning, choice.answer.calls});
+      layout_.write_choice(
+          writer, {index++, true, choice.answer.content, choice.tokens, choice.text_offsets,
+                   choice.finish, choice.stop_reason, choice.answer.reasoning, choice.answer.calls,
+                   choice.cumulative_logprob});
     }
     writer.end_array();
     write_usage(writer, summary_.usage, true);
     write_timings(writer, summary_.timings);
+    write_trace(writer, summary_);
     writer.end_object();
     return out;
   }
@@ -291,6 +301,7 @@ private:
     std::vector<int> text_offsets;
     finish_reason finish = finish_reason::none;
     stop_cause stop_reason;
+    std::optional<double> cumulative_logprob;
   };
 
   reply_layout layout_;

@@ -117,6 +117,7 @@ generation_request read_shared_fields(const field& body, const served_model& mod
   read_penalties(body, request);
   read_endings(body, request);
   request.skip_special_tokens = body["skip_special_tokens"].boolean().value_or(true);
+  request.wants_trace = body["trace"].boolean().value_or(false);
   if (const field context = body["context"]) {
     request.context = read_context_id(context);
   }

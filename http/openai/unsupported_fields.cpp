@@ -14,9 +14,6 @@ struct unsupported_field {
 };
 
 constexpr auto unsupported_fields = std::to_array<unsupported_field>({
-    // Several answers
-    {"use_beam_search", "false"},
-    {"length_penalty", "1"},
     // Sampling and stopping
     {"logits_processors", "[]"},
     {"prediction", ""},
@@ -32,7 +29,6 @@ constexpr auto unsupported_fields = std::to_array<unsupported_field>({
     {"return_logits", "false"},
     {"return_hidden_states", "false"},
     {"return_token_strs", "false"},
-    {"trace", "false"},
     // Tools and structured output
     {"functions", "[]"},
     {"function_call", R"("none", "auto")"},
@@ -72,13 +68,15 @@ void refuse_context_fields(const field& body) {
   if (const field context = body["context"]) {
     context.refuse(complaint);
   }
-  if (const field append = body["append"]; append.boolean().value_or(false)) {
-    append.refuse(complaint);
+  for (const char* name : {"append", "use_beam_search", "trace"}) {
+    if (const field flag = body[name]; flag.boolean().value_or(false)) {
+      flag.refuse(complaint);
+    }
   }
   if (const field kept = body["truncate_prompt_tokens"]) {
     kept.refuse(complaint);
   }
-  for (const char* name : {"n", "best_of"}) {
+  for (const char* name : {"n", "best_of", "length_penalty"}) {
     if (const field count = body[name]; count && !count.is_one_of("[1]")) {
       count.refuse(complaint);
     }

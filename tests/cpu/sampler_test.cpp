@@ -85,12 +85,21 @@ TEST_CASE("draws follow the softmax at the temperature, over seeds and over posi
       ++counts[sampler.choose({.temperature = 0.5F, .seed = by_seed ? i : 7U}, before).token];
       before.tokens.resize(before.tokens.size() + (by_seed ? 0 : 1));
     }
-    double chi_square = 0;
-    for (token_id token = 0; token < 5; ++token) {
-      const double expected = draws * odds[token] * odds[token] / 0.275;  // The squares' sum.
-      chi_square += std::pow(counts[token] - expected, 2) / expected;
-    }
-    CHECK(chi_square < 18.47);  // The 99.9th percentile at 4 degrees of freedom.
+    const auto chi_square_at = [&](double temperature) {
+      double total = 0;
+      for (const float chance : odds) {
+        total += std::pow(chance, 1 / temperature);
+      }
+      double sum = 0;
+      for (token_id token = 0; token < 5; ++token) {
+        const double expected = draws * std::pow(odds[token], 1 / temperature) / total;
+        sum += std::pow(counts[token] - expected, 2) / expected;
+      }
+      return sum;
+    };
+    constexpr double critical = 18.47;  // The 99.9th percentile at 4 degrees of freedom.
+    CHECK(chi_square_at(0.5) < critical);
+    CHECK(chi_square_at(0.55) > critical);
   }
 }
 

@@ -4,7 +4,7 @@ tests/reference/make_sampling_cases.py turns them into a fixture; run it after a
 tiny_model.py.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from model_cases import FIXTURES
 from tiny_model import VOCABULARY
@@ -46,4 +46,26 @@ DRAWN: dict[str, dict[str, Any]] = {
     "min_p and top_k": {"temperature": 2, "min_p": 0.1, "top_k": 3},
     "min_p and top_p": {"temperature": 2, "min_p": 0.3, "top_p": 0.7},
     "min_p and repetition": {"temperature": 1, "min_p": 0.3, "repetition_penalty": 0.7},
+}
+
+
+class Search(NamedTuple):
+    n: int
+    length_penalty: float
+    # So many of the tokens that the model likes best become end tokens, or no beam would end.
+    stop_tokens: int
+
+
+# Beams cross the end of a block.
+BEAM_PROMPT = PROMPT[:11]
+BEAM_TOKENS = 10
+
+BEAMS = {
+    "one beam": Search(1, 1, 3),
+    "no early end": Search(3, 1, 0),
+    "early ends": Search(4, 1, 8),
+    "early ends, length ignored": Search(4, 0, 8),
+    "early ends, long favoured": Search(4, 2, 8),
+    "early ends, short favoured": Search(2, -1, 12),
+    "as wide as its ends allow": Search(10, 0.8, 9),
 }

@@ -1,15 +1,17 @@
-"""Penalties and min_p, against the fixture of tests/reference/make_sampling_cases.py."""
+"""Penalties, min_p and beams, against the fixture of tests/reference/make_sampling_cases.py."""
 
 import json
 from collections import Counter
 from dataclasses import replace
 from math import sqrt
+from statistics import NormalDist
 
 import pytest
 
+from accuracy import TOLERANCE
 from asking import ask, ask_at_once, random_prompt
 from model_cases import TINY_MODELS
-from sampling_cases import DRAWN, FIXTURE, GREEDY, MODELS, PROMPT
+from sampling_cases import BEAM_PROMPT, BEAM_TOKENS, BEAMS, DRAWN, FIXTURE, GREEDY, MODELS, PROMPT
 from server import serve
 
 DRAWS = 300
@@ -25,6 +27,15 @@ def first_token(server, **fields):
     return ask(server, PROMPT, 1, **fields).token_ids[0]
 
 
+def passes_chi_square(counts, weights):
+    """At the 99.9th percentile, in the approximation of Wilson and Hilferty."""
+    expected = [sum(counts) * weight / sum(weights) for weight in weights]
+    statistic = sum((seen - due) ** 2 / due for seen, due in zip(counts, expected, strict=True))
+    freedom = len(counts) - 1
+    root = NormalDist(1 - 2 / (9 * freedom), sqrt(2 / (9 * freedom))).inv_cdf(0.999)
+    return statistic < freedom * root**3
+
+
 @pytest.fixture(scope="module", params=MODELS)
 def name(request):
     return request.param
@@ -35,6 +46,50 @@ def exact(name, tmp_path_factory):
     folder = TINY_MODELS[name].write(tmp_path_factory.mktemp(name))
     with serve(folder, "--dtype", "float32") as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def exact_on_backend(backend, name, tmp_path_factory):
+    folder = TINY_MODELS[name].write(tmp_path_factory.mktemp(name))
+    with backend.serve(folder, "--dtype", "float32") as server:
+        yield server
+
+
+@pytest.mark.parametrize("case", BEAMS)
+def test_beams_are_those_of_transformers(exact_on_backend, name, case):
+    search, reference = BEAMS[case], recorded(name, case)
+    choices = exact_on_backend.complete(
+        BEAM_PROMPT,
+        use_beam_search=True,
+        n=search.n,
+        length_penalty=search.length_penalty,
+        max_tokens=BEAM_TOKENS,
+        stop_token_ids=reference["stop_token_ids"],
+        return_token_ids=True,
+    )["choices"]
+    for choice, beam in zip(choices, reference["beams"], strict=True):
+        assert choice["token_ids"] == beam["tokens"]
+        assert choice["cumulative_logprob"] == pytest.approx(beam["logprob"], abs=TOLERANCE)
+        has_stopped = beam["tokens"][-1] in reference["stop_token_ids"]
+        assert choice["finish_reason"] == ("stop" if has_stopped else "length")
+
+
+def test_the_repetition_penalty_is_that_of_transformers_on_each_backend(exact_on_backend, name):
+    tokens = recorded(name, "repetition")["tokens"][:12]
+    assert ask(exact_on_backend, PROMPT, len(tokens), **GREEDY["repetition"]).token_ids == tokens
+    assert ask(exact_on_backend, PROMPT, len(tokens)).token_ids != tokens
+
+
+def test_draws_pass_a_chi_square_test_that_another_temperature_fails(exact, name):
+    reference, counts = recorded(name, "min_p"), Counter[int]()
+    for seed in range(16):
+        fields = {"n": 128, "seed": seed, "max_tokens": 1, "return_token_ids": True}
+        reply = exact.complete(PROMPT, **fields, **DRAWN["min_p"])
+        counts.update(choice["token_ids"][0] for choice in reply["choices"])
+    seen = [counts[token] for token in reference["tokens"]]
+    assert sum(seen) == counts.total()
+    assert passes_chi_square(seen, reference["chances"])
+    assert not passes_chi_square(seen, [chance**1.5 for chance in reference["chances"]])
 
 
 @pytest.mark.parametrize("case", GREEDY)

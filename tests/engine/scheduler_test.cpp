@@ -43,6 +43,7 @@ struct bench {
   // Of the requests that are admitted next.
   sequence_owner owner;
   int choices = 1;
+  bool has_beams = false;
 
   /// The prompt's first `shared_tokens` are like those of any other, and the rest are its own.
   std::optional<error_info> admit(int stream, int prompt_tokens, int new_tokens,
@@ -50,6 +51,7 @@ struct bench {
     std::vector<token_id> prompt(shared_tokens, 100);
     prompt.resize(prompt_tokens, 100 + stream);
     const sequence_spec first{.id = id_of(stream),
+                              .beams = has_beams ? choices : 0,
                               .owner = owner,
                               .tokens = prompt,
                               .prompt_length = prompt_tokens,
@@ -141,6 +143,28 @@ TEST_CASE("waiting for another replica's larger step does not shrink a prompt's 
   CHECK(pacer.prompt_budget(1) == budget);
   pacer.observe(1, budget, 500ms, /*was_padded=*/false);
   CHECK(pacer.prompt_budget(1) < budget);
+}
+
+TEST_CASE("beams that fork keep their slots from a full queue, and ride in every step") {
+  bench rig{.time_per_token = 50ms, .shares_prefixes = false, .choices = 3, .has_beams = true};
+  rig.admit(1, 2, 100);
+  rig.choices = 1;
+  rig.has_beams = false;
+  for (int stream = 2; stream <= 6; ++stream) {
+    REQUIRE_FALSE(rig.admit(stream, 1, 100));
+  }
+  REQUIRE(rig.admit(7, 1, 100));
+  rig.step();
+  for (int round = 1; round < 40; ++round) {
+    CHECK(rig.plans.empty());
+    const int parent = (round - 1) % 3;
+    rig.core.turn_beams({id_of(1), {{parent, 1}, {parent, 2}, {parent, 3}}});
+    rig.settle();
+    CHECK(rig.next_shares() == std::map<int, int>{{1, 3}, {2, 1}});
+    rig.step();
+  }
+  CHECK(rig.preempted.empty());
+  CHECK(rig.recomputed_tokens == 0);
 }
 
 TEST_CASE("a short prompt does not wait for a long one to be read") {

@@ -29,6 +29,31 @@ const served_model& letters() {
   return model;
 }
 
+/// The answer that a beam's sequence ends with, when no scheduler or cache takes part.
+std::vector<token_id> beam_answer_alone(sequence_spec spec) {
+  const int rank = spec.sibling;
+  spec.id = {};
+  beam_search search(spec, 1, 0);
+  for (std::vector beams{spec.tokens}; !search.is_over();) {
+    std::optional<beam_turn> turn;
+    for (int index = 0; const std::vector<token_id>& tokens : beams) {
+      turn = search.hear(
+          {{.choice = index++},
+           hashing_model::alternatives(tokens, spec.prompt_length, spec.sampling.top_logprobs)});
+    }
+    const auto parents = std::exchange(beams, {});
+    for (const auto [parent, token] : turn.value_or(beam_turn{}).steps) {
+      beams.emplace_back(parents[parent]).push_back(token);
+    }
+  }
+  const std::vector<beam_answer> answers = search.answers();
+  std::vector<token_id> tokens;
+  for (const sampled_token& one : answers.at(rank).tokens) {
+    tokens.push_back(one.token);
+  }
+  return tokens;
+}
+
 struct client {
   context_snapshot context;  ///< As it was when the request came.
   std::vector<sequence_spec> sequences;
@@ -226,6 +251,12 @@ private:
     }
     const bool takes_one = request.new_context || !request.context.empty();
     request.choices_per_prompt = !takes_one && below(4) == 0 ? 2 + below(3) : 1;
+    if (!takes_one && request.bad_words.empty() && clients_.size() % 4 == 2) {
+      request.searches_beams = true;
+      request.choices_per_prompt = 1 + below(4);
+      request.max_tokens = std::min(*request.max_tokens, 24);
+      request.stop.clear();
+    }
   }
 
   void arrive() {
@@ -262,7 +293,7 @@ private:
       tell(one, [refusal = scheduler_.admit(one.sequences)](stream_state& stream) {
         return refusal ? stream.fail(*refusal) : stream.accept();
       });
-      if (bug_ == planted_bug::credit_ignored) {
+      if (bug_ == planted_bug::credit_ignored && one.sequences[0].beams == 0) {
         scheduler_.extend({one.sequences[0].id, max_model_len});
       }
     });
@@ -288,6 +319,9 @@ private:
           to_scheduler([this, more] { scheduler_.extend(more); });
         }
       }
+      if (effects.turn) {
+        to_scheduler([this, turn = *effects.turn] { scheduler_.turn_beams(turn); });
+      }
       for (const stream_event& happened : effects.events) {
         read(one, happened);
       }
@@ -309,8 +343,11 @@ private:
     if (delta->finish != finish_reason::none) {
       const sequence_spec& spec = one.sequences[delta->choice];
       const int count = static_cast<int>(tokens.size());
-      expect(tokens == hashing_model::answer(spec.tokens, count, spec.sampling.seed, spec.window),
+      expect(tokens == (spec.beams > 0 ? beam_answer_alone(spec)
+                                       : hashing_model::answer(spec.tokens, count,
+                                                               spec.sampling.seed, spec.window)),
              "an answer differs from that of the request alone");
+      report_->beam_answers += static_cast<int>(spec.beams > 0);
     }
     one.endings += delta->summary.has_value();
     report_->finished_streams += delta->summary.has_value();

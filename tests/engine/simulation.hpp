@@ -38,14 +38,16 @@ struct simulation_report {
   int copies = 0;
   int deferrals = 0;
   int bequests = 0;
+  int beam_answers = 0;
   int pending_tokens = 0;  ///< That the model resolved.
   int failed_streams = 0;  ///< By a fault of the device.
 };
 
 /// Runs the real cores against a hashing model, on one thread and a fake clock. The seed decides
-/// the limits, arrivals, their priorities, tenants and choices and what they share, cancellations,
-/// deadlines, stalled readers, what becomes of contexts, the order of deliveries, when steps are
-/// done, what the tiers lose, how the prefill server fares, and whether the device fails.
+/// the limits, arrivals, their priorities, tenants, choices and beams, what they share,
+/// cancellations, deadlines, stalled readers, what becomes of contexts, the order of deliveries,
+/// when steps are done, what the tiers lose, how the prefill server fares, and whether the device
+/// fails.
 simulation_report simulate(std::uint64_t seed, planted_bug bug = planted_bug::none);
 
 }  // namespace troupe::test

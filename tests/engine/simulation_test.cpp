@@ -25,6 +25,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
     total.copies += report.copies;
     total.deferrals += report.deferrals;
     total.bequests += report.bequests;
+    total.beam_answers += report.beam_answers;
     total.pending_tokens += report.pending_tokens;
     total.failed_streams += report.failed_streams;
   }
@@ -39,6 +40,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.copies > seeds);
   CHECK(total.deferrals > seeds / 4);
   CHECK(total.bequests > seeds / 4);
+  CHECK(total.beam_answers > seeds);
   CHECK(total.pending_tokens > 50 * seeds);
   CHECK(total.failed_streams > seeds / 4);
 }

@@ -1,5 +1,6 @@
 #include "engine/stream_state.hpp"
 
+#include <cmath>
 #include <set>
 
 #include "engine/prompt_encoding.hpp"
@@ -36,7 +37,9 @@ std::vector<sequence_spec> build(generation_request request) {
 
 stream_state open(const generation_request& request = {}) {
   stream_state stream(*model().tokenizer, request);
-  stream.assign(build(request));
+  const auto sequences = build(request);
+  stream.assign(sequences);
+  stream.begin_trace(sequences, at(1s));
   return stream;
 }
 
@@ -54,6 +57,66 @@ error_info failure_in(const stream_effects& effects) {
 
 }  // namespace
 
+TEST_CASE("a trace tells what held a choice up, also if a preemption overtakes a token") {
+  stream_state stream = open({.wants_trace = true});
+  stream.start({.sequence = choice(0), .cached_tokens = 1}, at(2s));
+  say(stream, 1, finish_reason::none, 3s);
+  stream.preempt({choice(0)}, at(4s));
+  say(stream, 1, finish_reason::none, 4s);
+  stream.start({.sequence = choice(0), .recomputed_tokens = 3}, at(9s));
+  for (int count = 2; count < credit_window_tokens; ++count) {
+    say(stream, 1, finish_reason::none, 10s);
+  }
+  stream.acknowledge(credit_window_tokens, at(15s));
+  const auto trace = say(stream, 1, finish_reason::length, 16s).summary.value().trace;
+  CHECK(trace->encoded == 1s);
+  const std::vector<timeline_span>& spans = trace->tracks.at(0).spans;
+  REQUIRE(spans.size() == 4 + credit_window_tokens);
+  const auto is = [](const timeline_span& span, activity what, duration begin, duration end) {
+    return span.what == what && span.begin == begin && span.end == end;
+  };
+  CHECK(is(spans[0], activity::queue, 1s, 2s));
+  CHECK(is(spans[1], activity::prompt, 2s, 3s));
+  CHECK(spans[1].cached_tokens == 1);
+  CHECK(is(spans[2], activity::tokens, 3s, 4s));
+  CHECK(is(spans[3], activity::preempted, 4s, 9s));
+  CHECK(is(spans[4], activity::resumed, 9s, 10s));
+  CHECK(spans[4].recomputed_tokens == 3);
+  CHECK(is(spans[spans.size() - 2], activity::unread, 10s, 15s));
+  CHECK(is(spans.back(), activity::tokens, 15s, 16s));
+}
+
+TEST_CASE("a trace stays within its bound and loses no token") {
+  constexpr int count = 20'000;
+  for (const bool is_preempted : {false, true}) {
+    timeline_recorder recorder(build({.choices_per_prompt = 4}), at(0s), at(0s));
+    recorder.start({choice(0)}, at(0s));
+    for (int token = 0; token < count; ++token) {
+      if (is_preempted) {
+        recorder.preempt(0, at(1s));
+        recorder.start({choice(0)}, at(1s));
+      }
+      recorder.add_token(0, at(1s));
+    }
+    const std::vector<timeline_span> spans = recorder.finish().tracks.at(0).spans;
+    CHECK(spans.size() <= timeline_recorder::most_spans / 4);
+    CHECK((spans.back().what == activity::rest) == is_preempted);
+    int total = 0;
+    for (const timeline_span& span : spans) {
+      total += span.tokens;
+    }
+    CHECK(total == count);
+  }
+}
+
+TEST_CASE("a beam search fails if the model's alternatives are not numbers") {
+  stream_state stream = open({.choices_per_prompt = 2, .searches_beams = true});
+  const sampled_token token{1, 0, {{1, 0}, {2, -INFINITY}, {3, -INFINITY}}};
+  const stream_effects effects = stream.add_token({choice(0), token}, at(1s));
+  CHECK(failure_in(effects).kind == error_kind::internal);
+  CHECK(effects.withdrawn.size() == 2);
+}
+
 TEST_CASE("a stream waits, runs, pauses and ends, and its timings say for how long") {
   stream_state stream = open();
   CHECK(stream.phase() == stream_phase::waiting);
@@ -63,8 +126,9 @@ TEST_CASE("a stream waits, runs, pauses and ends, and its timings say for how lo
   stream.preempt({choice(0)}, at(4s));
   CHECK(stream.phase() == stream_phase::paused);
   stream.start({.sequence = choice(0), .recomputed_tokens = 3}, at(9s));
-  const auto [usage, timings] = say(stream, 2, finish_reason::length, 10s).summary.value();
+  const auto [usage, timings, trace] = say(stream, 2, finish_reason::length, 10s).summary.value();
   CHECK(stream.phase() == stream_phase::ended);
+  CHECK_FALSE(trace);
   CHECK(usage.prompt_tokens == 3);
   CHECK(usage.completion_tokens == 2);
   CHECK(usage.cached_tokens == 1);

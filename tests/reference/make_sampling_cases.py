@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Records what transformers' logits processors make of the cases in tests/e2e/sampling_cases.py.
+"""Records what transformers' logits processors and beam search make of tests/e2e/sampling_cases.py.
 
 Needs torch and transformers, which lacks the two additive penalties: those follow OpenAI's formula.
 """
 
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,22 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from make_model_cases import TIE, Json, load, one_case_a_line
 from model_cases import TINY_MODELS
-from sampling_cases import DRAWN, FIXTURE, GREEDY, MODELS, NEW_TOKENS, PROMPT
-from tiny_model import VOCABULARY
+from sampling_cases import (
+    BEAM_PROMPT,
+    BEAM_TOKENS,
+    BEAMS,
+    DRAWN,
+    FIXTURE,
+    GREEDY,
+    MODELS,
+    NEW_TOKENS,
+    PROMPT,
+    Search,
+)
+from tiny_model import EOS, VOCABULARY
+
+# Far more than rounding in float32 moves a log-probability.
+JITTER = 2e-4
 
 
 def scores_after(model: Any, answer: list[int], fields: Json) -> Any:
@@ -58,17 +73,55 @@ def drawn(model: Any, fields: Json) -> Json:
     return {"tokens": kept.tolist(), "chances": chances[kept].round(decimals=6).tolist()}
 
 
+def best_beams(model: Any, search: Search, ends: list[int], jitter: float = 0) -> list[Json]:
+    def adjust(_: Any, scores: Any) -> Any:
+        scores[:, VOCABULARY:] = -torch.inf
+        return scores + jitter * torch.randn_like(scores)
+
+    penalty = {"length_penalty": float(search.length_penalty)} if search.n > 1 else {}
+    rows = model.generate(
+        torch.tensor([BEAM_PROMPT]),
+        num_beams=search.n,
+        num_return_sequences=search.n,
+        do_sample=False,
+        max_new_tokens=BEAM_TOKENS,
+        eos_token_id=ends,
+        pad_token_id=EOS,
+        logits_processor=transformers.LogitsProcessorList([adjust]),
+        **penalty,
+    )
+    beams = []
+    for row in rows[:, len(BEAM_PROMPT) :].tolist():
+        tokens = row[: next((i + 1 for i, token in enumerate(row) if token in ends), None)]
+        logits = model(torch.tensor([BEAM_PROMPT + tokens[:-1]]), logits_to_keep=len(tokens)).logits
+        logprob = logits[0].double().log_softmax(-1)[range(len(tokens)), tokens].sum().item()
+        beams.append({"tokens": tokens, "logprob": round(logprob, 6)})
+    return beams
+
+
+def searched(model: Any, search: Search) -> Json:
+    unended = best_beams(model, Search(64, 1, 0), [EOS])
+    liked = Counter(token for beam in unended for token in beam["tokens"][2:])
+    stops = [token for token, _ in liked.most_common(search.stop_tokens)]
+    beams = best_beams(model, search, [EOS, *stops])
+    if any(best_beams(model, search, [EOS, *stops], JITTER) != beams for _ in range(5)):
+        raise SystemExit(f"{search} comes too near a tie; change it")
+    return {"stop_token_ids": stops, "beams": beams}
+
+
 def record(name: str) -> list[Json]:
     with tempfile.TemporaryDirectory() as scratch:
         model = load(TINY_MODELS[name].write(Path(scratch)), torch.float32)
         return [
             *({"case": case, **greedy(model, fields)} for case, fields in GREEDY.items()),
             *({"case": case, **drawn(model, fields)} for case, fields in DRAWN.items()),
+            *({"case": case, **searched(model, search)} for case, search in BEAMS.items()),
         ]
 
 
 def main() -> None:
     torch.set_grad_enabled(False)
+    torch.manual_seed(0)
     made_with: list[Json] = [{"transformers": transformers.__version__}]
     sections = {"made_with": made_with, **{name: record(name) for name in MODELS}}
     FIXTURE.write_text(one_case_a_line(sections))

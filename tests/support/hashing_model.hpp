@@ -55,6 +55,16 @@ public:
     return {tokens.begin() + prompt_tokens, tokens.end()};
   }
 
+  /// The `count` likeliest tokens after `tokens`, when nothing goes wrong.
+  static sampled_token alternatives(const std::vector<token_id>& tokens, int prompt_length,
+                                    int count) {
+    std::uint64_t hash = prompt_length;
+    for (const token_id token : tokens) {
+      hash = mix_bits(hash + token);
+    }
+    return token_for(hash, count);
+  }
+
   /// Like real KV, it depends on all that came before.
   static std::uint64_t cell_for(token_id token, std::uint64_t cell_before) {
     return mix_bits(cell_before + static_cast<unsigned>(token) + 1);
@@ -74,7 +84,8 @@ public:
       if (output != step.outputs.end() && output->row == run.first_row + run.row_count - 1) {
         check_request(*output, step.positions[output->row]);
         runs.back().output = {output->params->seed + output->prompt_length,
-                              {output->earlier_tokens.begin(), output->earlier_tokens.end()}};
+                              {output->earlier_tokens.begin(), output->earlier_tokens.end()},
+                              output->params->top_logprobs};
         ++output;
       }
     }
@@ -99,7 +110,7 @@ public:
     last_choices_.clear();
     for (const run_copy& run : open_.front().runs) {
       if (run.output) {
-        choices.push_back({.token = last_choices_.emplace_back(choose(run))});
+        last_choices_.push_back(choices.emplace_back(choose(run)).token);
       }
     }
     open_.pop_front();
@@ -132,6 +143,7 @@ private:
   struct output_copy {
     std::uint64_t key = 0;
     std::vector<token_id> earlier_tokens;
+    int top_logprobs = -1;
   };
 
   struct run_copy {
@@ -155,6 +167,15 @@ private:
 
   static token_id letter_for(std::uint64_t hash) {
     return first_letter + static_cast<token_id>(hash % letters);
+  }
+
+  static sampled_token token_for(std::uint64_t hash, int top_logprobs) {
+    sampled_token chosen{.token = letter_for(hash)};
+    for (int rank = 0; rank < std::min(top_logprobs, letters); ++rank) {
+      const auto hundredths = static_cast<float>(mix_bits(hash + rank) % 100 + 100U * rank);
+      chosen.top.push_back({letter_for(hash + rank), -hundredths / 100});
+    }
+    return chosen;
   }
 
   /// Within a generation, a backend may count on seeing one sequence grow token by token.
@@ -184,7 +205,7 @@ private:
     }
   }
 
-  token_id choose(const run_copy& run) {
+  sampled_token choose(const run_copy& run) {
     const window_view& window = run.window;
     const std::vector<token_id>& earlier = run.output->earlier_tokens;
     const int last = static_cast<int>(earlier.size());
@@ -202,7 +223,7 @@ private:
     for (int position = first; position <= last; ++position) {
       see(position, window.place(position), position > first || !window.has_wrapped());
     }
-    return letter_for(hash);
+    return token_for(hash, run.output->top_logprobs);
   }
 
   std::span<std::uint64_t> cells_of(block_id block) {
