@@ -37,7 +37,7 @@ struct scheduled_sequence {
 
   int length() const { return static_cast<int>(spec.tokens.size()) + tokens_in_flight; }
   int unplanned_tokens() const { return length() - place.planned_positions; }
-  bool wants_more() const { return length() < spec.max_length; }
+  bool wants_more() const { return length() < spec.max_length || spec.beams > 0; }
   int allowed_rows() const { return allowed_length - length() + spec.withheld_rows(); }
   bool waits_for_reader() const { return wants_more() && allowed_rows() <= 0; }
   bool is_ready() const { return wants_more() && !waits_for_reader(); }

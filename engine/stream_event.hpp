@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/sampling.hpp"
 #include "base/time.hpp"
+#include "engine/timeline.hpp"
 #include "text/tool_use.hpp"
 
 namespace troupe {
@@ -41,6 +42,7 @@ constexpr double no_loss = std::numeric_limits<double>::quiet_NaN();
 struct stream_summary {
   token_usage usage;
   stream_timings timings;
+  std::shared_ptr<const timeline> trace;  ///< If the request wants one.
   double loss = no_loss;
 };
 
@@ -77,6 +79,8 @@ struct choice_delta {
   std::vector<tool_call_piece> tool_calls;
   /// Present on the stream's last event.
   std::optional<stream_summary> summary;
+  /// The whole choice's, on each delta of a beam search. Those all come at once.
+  std::optional<double> cumulative_logprob;
   std::shared_ptr<const prompt_piece> piece;  ///< The choices of a prompt share it.
   double loss = no_loss;                      ///< Of the choice's prompt, once that is read.
 

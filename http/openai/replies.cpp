@@ -4,6 +4,7 @@
 #include "http/error_reply.hpp"
 #include "http/openai/scores.hpp"
 #include "http/openai/tools.hpp"
+#include "http/openai/trace.hpp"
 #include "text/answers/answer_parser.hpp"
 
 namespace troupe {
@@ -22,6 +23,7 @@ struct choice_view {
   const stop_cause& stop_reason;
   std::string_view reasoning;
   std::span<const tool_call_piece> calls;
+  std::optional<double> cumulative_logprob;
   prompt_pieces pieces;
   std::span<const sampled_token> rows;  ///< The tokens, or without an answer the prompt's last row.
   double loss = no_loss;
@@ -71,6 +73,9 @@ void write_ending(json_writer& writer, const choice_view& choice) {
   }
   const std::string_view unless_cut = choice.finish == finish_reason::stop ? "stop" : "tool_calls";
   writer.key("finish_reason").text(choice.finish == finish_reason::length ? "length" : unless_cut);
+  if (choice.cumulative_logprob) {
+    writer.key("cumulative_logprob").number(*choice.cumulative_logprob);
+  }
   writer.key("stop_reason");
   if (const auto* text = std::get_if<std::string>(&choice.stop_reason)) {
     writer.text(*text);
@@ -136,6 +141,7 @@ public:
       write_loss(writer, summary.loss);
     }
     write_timings(writer, summary.timings);
+    write_trace(writer, summary);
   }
 
 private:
@@ -227,11 +233,12 @@ public:
     usage_by_choice_.at(delta.choice).completion_tokens += tokens;
 
     const bool usage_follows = layout_.options().final_usage;
-    write_chunk({delta.choice, is_first, delta.text, std::span(&delta.token, tokens),
-                 std::span(&delta.text_offset, tokens), delta.finish, delta.stop_reason,
-                 delta.reasoning, delta.tool_calls, std::span(&delta.piece, delta.piece ? 1 : 0),
-                 std::span(&delta.token, 1), delta.loss},
-                delta.summary && !usage_follows ? &*delta.summary : nullptr, out);
+    write_chunk(
+        {delta.choice, is_first, delta.text, std::span(&delta.token, tokens),
+         std::span(&delta.text_offset, tokens), delta.finish, delta.stop_reason, delta.reasoning,
+         delta.tool_calls, delta.cumulative_logprob, std::span(&delta.piece, delta.piece ? 1 : 0),
+         std::span(&delta.token, 1), delta.loss},
+        delta.summary && !usage_follows ? &*delta.summary : nullptr, out);
     if (delta.summary) {
       if (usage_follows) {
         write_usage_chunk(*delta.summary, out);
@@ -300,6 +307,7 @@ public:
     add_rows(delta, choice);
     choice.finish = delta.finish;
     choice.stop_reason = std::move(delta.stop_reason);
+    choice.cumulative_logprob = delta.cumulative_logprob;
     if (delta.summary) {
       summary_ = *delta.summary;
     }
@@ -313,8 +321,8 @@ public:
       const auto tokens = std::span(choice.rows).first(choice.text_offsets.size());
       layout_.write_choice(
           writer, {index++, true, choice.answer.content, tokens, choice.text_offsets, choice.finish,
-                   choice.stop_reason, choice.answer.reasoning, choice.answer.calls, choice.pieces,
-                   choice.rows, choice.loss});
+                   choice.stop_reason, choice.answer.reasoning, choice.answer.calls,
+                   choice.cumulative_logprob, choice.pieces, choice.rows, choice.loss});
     }
     writer.end_array();
     if (layout_.options().is_chat) {
@@ -333,6 +341,7 @@ private:
     std::vector<int> text_offsets;  ///< Of the rows that have a token.
     finish_reason finish = finish_reason::none;
     stop_cause stop_reason;
+    std::optional<double> cumulative_logprob;
     std::vector<std::shared_ptr<const prompt_piece>> pieces;
     double loss = no_loss;
   };

@@ -14,9 +14,6 @@ struct unsupported_field {
 };
 
 constexpr auto unsupported_fields = std::to_array<unsupported_field>({
-    // Several answers
-    {"use_beam_search", "false"},
-    {"length_penalty", "1"},
     // Sampling and stopping
     {"logits_processors", "[]"},
     {"prediction", ""},
@@ -27,7 +24,6 @@ constexpr auto unsupported_fields = std::to_array<unsupported_field>({
     {"documents", "[]"},
     // Scores and insight
     {"return_token_strs", "false"},
-    {"trace", "false"},
     // Tools and structured output
     {"functions", "[]"},
     {"function_call", R"("none", "auto")"},
@@ -67,8 +63,8 @@ void refuse_context_fields(const field& body) {
   if (const field context = body["context"]) {
     context.refuse(complaint);
   }
-  for (const char* name :
-       {"append", "echo", "return_loss", "return_logits", "return_hidden_states"}) {
+  for (const char* name : {"append", "use_beam_search", "trace", "echo", "return_loss",
+                           "return_logits", "return_hidden_states"}) {
     if (const field flag = body[name]; flag.boolean().value_or(false)) {
       flag.refuse(complaint);
     }
@@ -78,7 +74,7 @@ void refuse_context_fields(const field& body) {
       count.refuse(complaint);
     }
   }
-  for (const char* name : {"n", "best_of"}) {
+  for (const char* name : {"n", "best_of", "length_penalty"}) {
     if (const field count = body[name]; count && !count.is_one_of("[1]")) {
       count.refuse(complaint);
     }

@@ -160,6 +160,17 @@ def test_a_chat_scores_its_rendered_prompt_and_echoes_the_message_that_it_contin
         assert (choice["logits"], choice["logprobs"]) == (twin["logits"], plain["logprobs"])
 
 
+def test_a_beam_search_scores_its_prompt_but_has_no_rows(tiny):
+    fields = {"prompt": PROMPT, "use_beam_search": True, "n": 2, "max_tokens": 3}
+    twin = scored(tiny, PROMPT)
+    for choice in tiny.complete(**fields, **SCORES)["choices"]:
+        assert choice["prompt_logprobs"] == twin["prompt_logprobs"]
+        assert choice["text"].startswith(twin["text"])
+    for field, value in (("return_logits", True), ("max_tokens", 0)):
+        reply = tiny.post("/v1/completions", **{**fields, field: value})
+        assert (reply.status_code, reply.json()["error"]["param"]) == (400, field)
+
+
 def test_a_context_is_scored_with_the_prompt_unless_it_is_a_window(tiny):
     own = new_context(tiny, prompt=PROMPT[:40])
     for context in (imported(tiny, export(tiny, own)), own):

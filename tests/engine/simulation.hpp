@@ -39,6 +39,7 @@ struct simulation_report {
   int copies = 0;
   int deferrals = 0;
   int bequests = 0;
+  int beam_answers = 0;
   int scored_rows = 0;
   int resumed_scorings = 0;  ///< Claims of a prompt that was preempted while it was scored.
   int pending_tokens = 0;    ///< That the model resolved.
@@ -46,7 +47,7 @@ struct simulation_report {
 };
 
 /// Runs the real cores against a hashing model, on one thread and a fake clock. The seed decides
-/// the limits, arrivals, their priorities, tenants and choices and what they share and score,
+/// the limits, arrivals, their priorities, tenants, choices and beams, what they share and score,
 /// cancellations, deadlines, stalled readers, what becomes of contexts, the order of deliveries,
 /// when steps are done, what the tiers lose, how the prefill server fares, and whether the device
 /// fails.

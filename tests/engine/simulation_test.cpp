@@ -25,6 +25,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
     total.copies += report.copies;
     total.deferrals += report.deferrals;
     total.bequests += report.bequests;
+    total.beam_answers += report.beam_answers;
     total.scored_rows += report.scored_rows;
     total.resumed_scorings += report.resumed_scorings;
     total.pending_tokens += report.pending_tokens;
@@ -41,6 +42,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.copies > seeds);
   CHECK(total.deferrals > seeds / 4);
   CHECK(total.bequests > seeds / 4);
+  CHECK(total.beam_answers > seeds);
   CHECK(total.scored_rows > 50 * seeds);
   CHECK(total.resumed_scorings > seeds / 4);
   CHECK(total.pending_tokens > 50 * seeds);
