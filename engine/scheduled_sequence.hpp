@@ -30,7 +30,8 @@ struct scheduled_sequence {
   int allowed_length = 0;
   int tokens_in_flight = 0;
   int steps = 0;
-  int missed_steps = 0;       ///< Since it last had a turn at a step's readouts.
+  /// The steps in a row whose readouts it has missed; negative for those in a row that it has had.
+  int missed_steps = 0;
   int furthest_position = 0;  ///< That it had computed when it was preempted.
   std::optional<claim_deferral> deferral;
   residence place;

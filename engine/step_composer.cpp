@@ -34,7 +34,8 @@ void share_readouts(std::span<step_share> shares) {
   std::ranges::stable_sort(readers, std::greater(),
                            [](const step_share* share) { return share->sequence->missed_steps; });
   for (; readers.size() > max_step_readouts; readers.pop_back()) {
-    ++readers.back()->sequence->missed_steps;
+    int& missed = readers.back()->sequence->missed_steps;
+    missed = std::max(missed, 0) + 1;
     readers.back()->most_tokens = 0;
   }
   int spare_rows = max_step_readouts - static_cast<int>(readers.size());
@@ -42,7 +43,7 @@ void share_readouts(std::span<step_share> shares) {
       readers, [](const step_share* share) { return share->sequence->spec.withheld_rows() > 0; });
   for (step_share* share : readers) {
     scheduled_sequence& sequence = *share->sequence;
-    sequence.missed_steps = 0;
+    sequence.missed_steps = std::min(sequence.missed_steps, 0) - 1;
     if (sequence.spec.withheld_rows() > 0) {
       const int more = std::min({static_cast<int>(spare_rows / prompts--),
                                  sequence.spec.withheld_rows(), sequence.allowed_rows() - 1});

@@ -288,7 +288,7 @@ TEST_CASE("credit is renewed only for a reader that keeps up") {
 
 TEST_CASE("without an answer, the first token's deadline holds until the prompt is read") {
   const generation_request request{
-      .scores = {.loss = true}, .max_tokens = 0, .first_token_timeout = 5s};
+      .prompts = {"abc"}, .scores = {.loss = true}, .max_tokens = 0, .first_token_timeout = 5s};
   const token_report scores{.sequence = choice(0), .scores = {{2, -1}, {3, -2}}};
   stream_state stream = open(request);
   CHECK(stream.add_token(scores, at(1s)).events.empty());
