@@ -278,7 +278,9 @@ choice_delta stream_state::answer_with(choice& one, token_report report) {
 
 void stream_state::pass_on_prompt(std::vector<choice_delta> deltas, stream_effects& effects) {
   unread_deltas_ += static_cast<int>(deltas.size());
-  std::ranges::move(deltas, std::back_inserter(effects.events));
+  for (choice_delta& delta : deltas) {
+    effects.events.emplace_back(std::move(delta));
+  }
 }
 
 /// A client that hears of the end must find its context changed.

@@ -48,14 +48,14 @@ generation_exchange::~generation_exchange() {
 }
 
 reply_part generation_exchange::poll() {
-  if (!long_body_.empty()) {
+  if (sliced_bytes_ > 0) {
     return next_slice();
   }
   acknowledge_passed_deltas();
   inbox_->take(batch_);
   try {
     for (mail& next : batch_) {
-      if (ready_.last || !long_body_.empty()) {
+      if (ready_.last || sliced_bytes_ > 0) {
         break;
       }
       std::visit([this](auto& content) { receive(std::move(content)); }, next);
@@ -97,7 +97,7 @@ void generation_exchange::receive(std::unique_ptr<generation_call> call) {
     call->request.tenant = key_tenant_;
   }
   stream_ = service_.open(std::move(call->request),
-                          [box = inbox_](stream_event event) { box->push(std::move(event)); });
+                          [box = inbox_](stream_event&& event) { box->push(std::move(event)); });
 }
 
 void generation_exchange::receive(stream_event event) {
@@ -152,11 +152,11 @@ void generation_exchange::receive(const error_info& failure) {
 }
 
 void generation_exchange::receive(reply_part reply) {
-  ready_ = std::move(reply);
-  if (ready_.head && ready_.body.size() > slice_bytes) {
-    long_body_.swap(ready_.body);
-    ready_.head->body_bytes = long_body_.size();
-    ready_.last = false;
+  whole_body_ = std::move(reply.body);
+  ready_ = next_slice();
+  ready_.head = std::move(reply.head);
+  if (ready_.head && !ready_.last) {
+    ready_.head->body_bytes = whole_body_.size();
   }
   leave_stream();
 }
@@ -178,9 +178,9 @@ void generation_exchange::write_backlog() {
 }
 
 reply_part generation_exchange::next_slice() {
-  reply_part slice{.body = long_body_.substr(sliced_bytes_, slice_bytes)};
+  reply_part slice{.body = whole_body_.substr(sliced_bytes_, slice_bytes)};
   sliced_bytes_ += slice.body.size();
-  slice.last = sliced_bytes_ == long_body_.size();
+  slice.last = sliced_bytes_ == whole_body_.size();
   return slice;
 }
 

@@ -71,7 +71,7 @@ private:
   bool is_bulky_ = false;
   std::shared_ptr<event_backlog> backlog_;  ///< Has the writer, once a bulky stream is open.
   bool is_writing_ = false;
-  std::string long_body_;  ///< Of a whole reply that goes out in slices.
+  std::string whole_body_;  ///< Of a reply that is not streamed, which goes out in slices.
   std::size_t sliced_bytes_ = 0;
 };
 
