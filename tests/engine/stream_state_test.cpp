@@ -126,7 +126,8 @@ TEST_CASE("a stream waits, runs, pauses and ends, and its timings say for how lo
   stream.preempt({choice(0)}, at(4s));
   CHECK(stream.phase() == stream_phase::paused);
   stream.start({.sequence = choice(0), .recomputed_tokens = 3}, at(9s));
-  const auto [usage, timings, trace, loss] = say(stream, 2, finish_reason::length, 10s).summary.value();
+  const auto [usage, timings, trace, loss] =
+      say(stream, 2, finish_reason::length, 10s).summary.value();
   CHECK(stream.phase() == stream_phase::ended);
   CHECK_FALSE(trace);
   CHECK(usage.prompt_tokens == 3);
