@@ -8,7 +8,7 @@ namespace troupe {
 
 enum class activity {
   queue,
-  prompt,
+  reading,  ///< The prompt.
   tokens,
   preempted,
   resumed,  ///< From the first step after a preemption to the next token.

@@ -21,7 +21,7 @@ timeline_recorder::timeline_recorder(std::span<const sequence_spec> sequences, t
 void timeline_recorder::start(const sequence_started& notice, time_point now) {
   const int choice = notice.sequence.choice;
   if (current(choice).what == activity::queue) {
-    begin(choice, activity::prompt, now).cached_tokens = notice.cached_tokens;
+    begin(choice, activity::reading, now).cached_tokens = notice.cached_tokens;
   } else if (current(choice).what == activity::preempted) {
     begin(choice, activity::resumed, now);
   }

@@ -89,7 +89,7 @@ void generation_exchange::receive(std::unique_ptr<generation_call> call) {
     call->request.tenant = key_tenant_;
   }
   stream_ = service_.open(std::move(call->request),
-                          [box = inbox_](stream_event event) { box->push(std::move(event)); });
+                          [box = inbox_](stream_event&& event) { box->push(std::move(event)); });
 }
 
 void generation_exchange::receive(stream_event event) {

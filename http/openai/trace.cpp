@@ -12,7 +12,7 @@ std::string_view name_of(activity what) {
   switch (what) {
     case activity::queue:
       return "queue";
-    case activity::prompt:
+    case activity::reading:
       return "prompt";
     case activity::tokens:
       return "tokens";
@@ -52,7 +52,7 @@ void write_span(json_writer& writer, int track, std::string_view name, const tim
   if (span.tokens > 0) {
     writer.key("tokens").integer(span.tokens);
   }
-  if (span.what == activity::prompt) {
+  if (span.what == activity::reading) {
     writer.key("prompt_tokens").integer(prompt_tokens);
     writer.key("cached_tokens").integer(span.cached_tokens);
   }

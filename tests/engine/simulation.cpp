@@ -34,7 +34,7 @@ std::vector<token_id> beam_answer_alone(sequence_spec spec) {
   const int rank = spec.sibling;
   spec.id = {};
   beam_search search(spec, 1, 0);
-  for (std::vector beams{spec.tokens}; !search.is_over();) {
+  for (std::vector beams(1, spec.tokens); !search.is_over();) {
     std::optional<beam_turn> turn;
     for (int index = 0; const std::vector<token_id>& tokens : beams) {
       turn = search.hear(

@@ -76,7 +76,7 @@ TEST_CASE("a trace tells what held a choice up, also if a preemption overtakes a
     return span.what == what && span.begin == begin && span.end == end;
   };
   CHECK(is(spans[0], activity::queue, 1s, 2s));
-  CHECK(is(spans[1], activity::prompt, 2s, 3s));
+  CHECK(is(spans[1], activity::reading, 2s, 3s));
   CHECK(spans[1].cached_tokens == 1);
   CHECK(is(spans[2], activity::tokens, 3s, 4s));
   CHECK(is(spans[3], activity::preempted, 4s, 9s));
