@@ -158,9 +158,6 @@ private:
   void submit(step_round agreed) {
     auto [order, promise] = std::move(waiting_.front());
     waiting_.pop_front();
-    if (runner_.must_collect_before(order.plan)) {
-      collect();
-    }
     for (std::size_t i = 0; i < order.streams.size(); ++i) {
       streams_.at(order.plan.starts.at(i).slot.index) = std::move(order.streams[i]);
     }

@@ -27,17 +27,7 @@ guide::guide(const served_model& model, const sequence_spec& sequence)
   }
 }
 
-bool guide::needs_next_token(const sequence_spec& sequence) {
-  if (matcher_) {
-    return true;
-  }
-  catch_up(sequence);
-  return reasoning_.may_force_soon() ||
-         std::ranges::any_of(sequence.guide.bad_words,
-                             [](const auto& word) { return word.size() > 1; });
-}
-
-std::span<const std::uint32_t> guide::mask(const sequence_spec& sequence, int unknown_tokens) {
+std::span<const std::uint32_t> guide::mask(const sequence_spec& sequence) {
   mask_ = sequence.guide.allowed;
   try {
     catch_up(sequence);
@@ -54,7 +44,7 @@ std::span<const std::uint32_t> guide::mask(const sequence_spec& sequence, int un
     mask_.assign(mask_words(model_->vocabulary), 0);
   }
   ban_bad_words(sequence);
-  if (std::ssize(answer_of(sequence)) + unknown_tokens < sequence.guide.min_tokens) {
+  if (std::ssize(answer_of(sequence)) < sequence.guide.min_tokens) {
     for (const token_id token : sequence.end_tokens) {
       ban(token);
     }

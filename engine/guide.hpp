@@ -20,12 +20,9 @@ class guide {
 public:
   guide(const served_model& model, const sequence_spec& sequence);
 
-  /// Whether the mask for the token after the next cannot be made without the next.
-  bool needs_next_token(const sequence_spec& sequence);
-
-  /// For the token that follows the sequence and `unknown_tokens` more: 0, or 1 if the next is not
-  /// needed. Empty allows every token. It is valid until the next call.
-  std::span<const std::uint32_t> mask(const sequence_spec& sequence, int unknown_tokens = 0);
+  /// For the token that follows the sequence. Empty allows every token. It is valid until the next
+  /// call.
+  std::span<const std::uint32_t> mask(const sequence_spec& sequence);
 
   /// Whether a mask has allowed no token.
   bool is_stuck() const { return is_stuck_; }

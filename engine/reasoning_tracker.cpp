@@ -48,11 +48,6 @@ std::optional<token_id> reasoning_tracker::forced_token() const {
   return spec_.closing_tokens[closed_tokens_];
 }
 
-bool reasoning_tracker::may_force_soon() const {
-  return phase_ != reasoning_phase::after && spec_.budget_tokens != no_budget &&
-         std::cmp_greater_equal(tokens_ + 1, spec_.budget_tokens);
-}
-
 std::string_view reasoning_tracker::rest_of_opening() const {
   return std::string_view(spec_.open).substr(tail_.size());
 }

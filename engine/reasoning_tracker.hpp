@@ -29,8 +29,6 @@ public:
   reasoning_phase phase() const { return phase_; }
 
   std::optional<token_id> forced_token() const;
-  /// Whether the token after the next could be forced.
-  bool may_force_soon() const;
 
   /// What the answer lacks to have opened its reasoning, `before` it has.
   std::string_view rest_of_opening() const;

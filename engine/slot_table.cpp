@@ -17,16 +17,7 @@ finish_reason finish_of(const sequence_spec& sequence) {
 
 }  // namespace
 
-bool slot_table::awaits_token(const step_plan& plan) {
-  return std::ranges::any_of(plan.entries, [this](const plan_entry& entry) {
-    slot_tenant* tenant = find(entry.slot);
-    return tenant != nullptr && tenant->guide && tenant->pending_tokens > 0 &&
-           tenant->guide->needs_next_token(tenant->sequence);
-  });
-}
-
 slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
-  TROUPE_ASSERT(!awaits_token(plan));
   into.clear();
   for (slot_start& start : plan.starts) {
     if (slot_state& slot = slots_.at(start.slot.index);
@@ -56,6 +47,27 @@ slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
     }
   }
   return members;
+}
+
+void slot_table::add_masks(batch& into) {
+  static const sampling_params unwanted{.temperature = 0};
+  // Since the batch was filled, sequences have grown or left.
+  for (batch_run& run : into.runs) {
+    run.blocks = {};
+  }
+  for (sample_request& output : into.outputs) {
+    slot_tenant* tenant = find({output.slot, output.generation});
+    if (tenant == nullptr) {
+      output.params = &unwanted;
+      output.earlier_tokens = {};
+      continue;
+    }
+    output.earlier_tokens = std::span(tenant->sequence.tokens).first(output.earlier_tokens.size());
+    if (tenant->guide && output.given_token == no_token) {
+      TROUPE_ASSERT(tenant->pending_tokens == 1);
+      output.mask = tenant->guide->mask(tenant->sequence);
+    }
+  }
 }
 
 step_outcome slot_table::accept(const roster& members, std::vector<sampled_token> tokens) {
@@ -120,15 +132,14 @@ void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& in
 }
 
 void slot_table::add_output(const plan_entry& entry, slot_tenant& tenant, batch& into) {
-  const int unknown_tokens = tenant.pending_tokens++;
+  ++tenant.pending_tokens;
+  into.has_late_masks = into.has_late_masks || tenant.guide.has_value();
   tenant.last_output = static_cast<int>(into.outputs.size());
   const sequence_spec& sequence = tenant.sequence;
   into.outputs.push_back({.row = into.rows() - 1,
                           .params = &sequence.sampling,
                           .earlier_tokens = std::span(sequence.tokens).first(into.positions.back()),
                           .prompt_length = sequence.prompt_length,
-                          .mask = tenant.guide ? tenant.guide->mask(sequence, unknown_tokens)
-                                               : std::span<const std::uint32_t>(),
                           .slot = entry.slot.index,
                           .generation = entry.slot.generation});
 }

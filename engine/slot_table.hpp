@@ -33,13 +33,14 @@ public:
   slot_table(int slots, const served_model* description)
       : slots_(slots), description_(description) {}
 
-  /// Whether a mask of the plan depends on a token that awaits `accept`, which has to come first.
-  bool awaits_token(const step_plan& plan);
-
   /// Leaves out the entries of sequences that have ended or been released since it was planned.
   /// Only the batch just before may still await `accept`. `into` is valid until the next call of
   /// any function here.
   roster fill_batch(step_plan plan, batch& into);
+
+  /// For the latest batch, if its masks are late, once the one before it is accepted. Its outputs
+  /// are then valid again, and its runs have no blocks.
+  void add_masks(batch& into);
 
   /// Drops the tokens of sequences that have ended since the batch was filled.
   step_outcome accept(const roster& members, std::vector<sampled_token> tokens);

@@ -1,6 +1,7 @@
 #include "engine/step_runner.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/assert.hpp"
 #include "base/error.hpp"
@@ -43,9 +44,11 @@ void step_runner::submit(step_plan plan, step_round round) {
   try {
     model_.submit(batch_);
     step.is_on_device = true;
+    step.awaits_masks = batch_.has_late_masks;
   } catch (const error& cause) {
     step.failure = describe_failure(cause);
   }
+  give_oldest_its_masks();
   step.submit_time = now_() - step.began;
 }
 
@@ -67,10 +70,21 @@ step_outcome step_runner::collect() {
   }
   const duration elapsed = time_of(step);
   step_outcome done = slots_.accept(step.members, std::move(tokens));
+  give_oldest_its_masks();
   done.result.computed_tokens = step.rows;
   done.result.elapsed = elapsed;
   done.result.was_padded = step.is_padded;
   return done;
+}
+
+/// Nothing is submitted behind a step that awaits them, so the batch is still its own.
+void step_runner::give_oldest_its_masks() {
+  if (!open_.empty() && std::exchange(open_.front().awaits_masks, false)) {
+    call_unless_broken([&] {
+      slots_.add_masks(batch_);
+      model_.choose(batch_);
+    });
+  }
 }
 
 bool step_runner::is_oldest_done() {
@@ -86,7 +100,7 @@ bool step_runner::is_oldest_done() {
 /// keeps the time since its `submit`, and none takes less than its `submit` did.
 duration step_runner::time_of(const open_step& finished) {
   const time_point now = now_();
-  if (!open_.empty() && !is_oldest_done()) {
+  if (!open_.empty() && (open_.front().awaits_masks || !is_oldest_done())) {
     open_.front().began = now;
   }
   return std::max(now - finished.began, finished.submit_time);

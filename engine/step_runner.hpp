@@ -12,6 +12,9 @@ namespace troupe {
 /// The worker's core. It keeps up to `max_open_steps` open on a model, and gives their outcomes in
 /// order. After each `submit`, and whenever there is time, `collect` while `should_collect`.
 ///
+/// A guided step's masks are made while the device runs its layers: in `submit`, or else in the
+/// `collect` of the step ahead, whose tokens they depend on.
+///
 /// An `error` from the model's `submit` fails that step. One from any other call leaves the state
 /// of the device unknown, so it fails every step from then on, and the model is not called again.
 class step_runner {
@@ -20,10 +23,6 @@ public:
   step_runner(language_model& model, int slots, std::function<time_point()> now,
               const served_model* description = nullptr)
       : model_(model), slots_(slots, description), now_(std::move(now)) {}
-
-  /// Whether the open step has to be collected before the plan is submitted, since a mask depends
-  /// on its token. Leaving such a sequence out of every other step would halve its speed.
-  bool must_collect_before(const step_plan& plan) { return slots_.awaits_token(plan); }
 
   /// With a `round` that has rows, the model takes the step even if the plan has none.
   void submit(step_plan plan, step_round round = {});
@@ -50,11 +49,13 @@ private:
     int rows = 0;
     bool is_padded = false;
     bool is_on_device = false;  ///< Not if it is empty, or has failed.
+    bool awaits_masks = false;
     std::string failure;
     time_point began;
     duration submit_time{};
   };
 
+  void give_oldest_its_masks();
   bool is_oldest_done();
   duration time_of(const open_step& finished);
   template <class Call>

@@ -66,10 +66,10 @@ public:
   explicit answer(const answer_rules& rules, const generation_request& request = {})
       : sequence_(sequence_for(rules, request)), guide_(byte_model(), sequence_) {}
 
-  tokens allowed(int unknown_tokens = 0) {
-    const auto mask = guide_.mask(sequence_, unknown_tokens);
+  tokens allowed() {
+    const auto mask = guide_.mask(sequence_);
     guide resumed(byte_model(), sequence_);
-    REQUIRE(std::ranges::equal(mask, resumed.mask(sequence_, unknown_tokens)));
+    REQUIRE(std::ranges::equal(mask, resumed.mask(sequence_)));
     tokens found;
     for (token_id token = 0; token < vocabulary; ++token) {
       found.insert(found.end(), mask.empty() || is_allowed(mask.data(), token) ? 1 : 0, token);
@@ -87,7 +87,6 @@ public:
     });
   }
 
-  bool needs_next_token() { return guide_.needs_next_token(sequence_); }
   bool is_stuck() const { return guide_.is_stuck(); }
 
 private:
@@ -225,18 +224,10 @@ TEST_CASE("bad words, allowed tokens and min_tokens all apply") {
       {.min_tokens = 2, .allowed_token_ids = {'a', 'n', 'o', 'x', end}, .bad_words = {"no", "x"}});
   // The prompt ends with the first letter of a bad word, which does not count.
   CHECK(limited.allowed() == tokens{'a', 'n', 'o'});
-  CHECK(limited.needs_next_token());
   CHECK(limited.writes("n"));
   CHECK(limited.allowed() == tokens{'a', 'n'});
   CHECK(limited.writes("a"));
   CHECK(limited.allowed() == tokens{'a', 'n', 'o', end});
-}
-
-TEST_CASE("min_tokens counts a token that is not known yet") {
-  answer held({}, {.min_tokens = 1, .allowed_token_ids = {'a', end}});
-  CHECK(!held.needs_next_token());
-  CHECK(held.allowed(0) == tokens{'a'});
-  CHECK(held.allowed(1) == tokens{'a', end});
 }
 
 TEST_CASE("a guide that allows nothing says so") {
@@ -272,11 +263,7 @@ TEST_CASE("a budget forces what is left of the closing tokens") {
   CHECK(opened.writes(">free<end>"));
 
   answer unopened({{}, "<t>", "</t>"}, {.thinking_budget = 2, .thinking_end_tokens = {'!', '?'}});
-  CHECK(unopened.writes("\n<t>"));
-  CHECK(!unopened.needs_next_token());
-  CHECK(unopened.writes("a"));
-  CHECK(unopened.needs_next_token());
-  CHECK(unopened.writes("b"));
+  CHECK(unopened.writes("\n<t>ab"));
   CHECK(unopened.allowed() == tokens{'!'});
 
   CHECK(answer({{}, "<t>", "</t>", true}, {.thinking_budget = 0}).allowed() == tokens{'<'});

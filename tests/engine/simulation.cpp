@@ -70,6 +70,7 @@ public:
     expect(cache_.is_at_rest(), "a block was lost");
     expect(!runner_.has_open_steps(), "a step was never collected");
     report.pending_tokens = model_.resolved_tokens();
+    report.masked_tokens = model_.masked_letters();
   }
 
 private:
@@ -96,7 +97,7 @@ private:
   device_script draw_script() {
     return {.seed = random_(),
             .most_looks = 3 * below(4),
-            .failing_call = static_cast<model_call>(below(2) == 0 ? 0 : below(3)),
+            .failing_call = static_cast<model_call>(below(2) == 0 ? 0 : below(4)),
             .good_steps = below(4) == 0 ? below(200) : INT_MAX,
             .stays_broken = below(2) == 0};
   }
@@ -248,7 +249,7 @@ private:
     if (below(6) == 0) {
       request.timeout = std::chrono::milliseconds(below(500));
     }
-    // The model reads no mask, but the worker has to wait for the tokens that this one needs.
+    // Its masks depend on the token of the step ahead.
     if (clients_.size() % 5 == 4) {
       request.bad_words = {"ab"};
     }
@@ -309,7 +310,8 @@ private:
     if (delta->finish != finish_reason::none) {
       const sequence_spec& spec = one.sequences[delta->choice];
       const int count = static_cast<int>(tokens.size());
-      expect(tokens == hashing_model::answer(spec.tokens, count, spec.sampling.seed, spec.window),
+      expect(tokens == hashing_model::answer(spec.tokens, count, spec.sampling.seed, spec.window,
+                                             spec.guide.bad_words),
              "an answer differs from that of the request alone");
     }
     one.endings += delta->summary.has_value();
@@ -487,10 +489,9 @@ private:
         start.sequence.prompt_length = static_cast<int>(start.sequence.tokens.size());
       } else if (bug_ == planted_bug::copy_forgotten) {
         start.copies.clear();
+      } else if (bug_ == planted_bug::guide_lost) {
+        start.sequence.guide = {};
       }
-    }
-    if (runner_.must_collect_before(plan)) {
-      announce(runner_.collect());
     }
     runner_.submit(plan);
     watch_steps();

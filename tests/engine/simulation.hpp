@@ -15,6 +15,7 @@ enum class planted_bug {
   prompt_length_lost,
   failure_untold,
   copy_forgotten,
+  guide_lost,
   salt_ignored,
   block_saved_late,
   miss_taken_for_hit,
@@ -39,6 +40,7 @@ struct simulation_report {
   int deferrals = 0;
   int bequests = 0;
   int pending_tokens = 0;  ///< That the model resolved.
+  int masked_tokens = 0;   ///< That it would have chosen.
   int failed_streams = 0;  ///< By a fault of the device.
 };
 

@@ -26,6 +26,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
     total.deferrals += report.deferrals;
     total.bequests += report.bequests;
     total.pending_tokens += report.pending_tokens;
+    total.masked_tokens += report.masked_tokens;
     total.failed_streams += report.failed_streams;
   }
   CHECK(total.finished_streams > 4 * seeds);
@@ -40,6 +41,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.deferrals > seeds / 4);
   CHECK(total.bequests > seeds / 4);
   CHECK(total.pending_tokens > 50 * seeds);
+  CHECK(total.masked_tokens > seeds / 4);
   CHECK(total.failed_streams > seeds / 4);
 }
 
@@ -60,6 +62,7 @@ TEST_CASE("the simulation finds planted bugs") {
   CHECK(is_found(planted_bug::prompt_length_lost, "an answer differs"));
   CHECK(is_found(planted_bug::failure_untold, "stream"));
   CHECK(is_found(planted_bug::copy_forgotten, "an answer differs"));
+  CHECK(is_found(planted_bug::guide_lost, "an answer differs"));
   CHECK(is_found(planted_bug::salt_ignored, "another tenant"));
   CHECK(is_found(planted_bug::block_saved_late, "two contents"));
   CHECK(is_found(planted_bug::miss_taken_for_hit, "an answer differs"));

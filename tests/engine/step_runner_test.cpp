@@ -2,6 +2,7 @@
 
 #include "tests/support/async_model.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/letter_model.hpp"
 
 using namespace troupe;
 using namespace troupe::test;
@@ -22,16 +23,24 @@ struct scripted_model final : async_model {
     async_model::submit(step);
     submitted = step.tokens;
     now += submit_time;
+    calls += "submit ";
+  }
+
+  void choose(const batch& step) override {
+    async_model::choose(step);
+    calls += "choose ";
   }
 
   std::vector<sampled_token> collect() override {
     auto choices = async_model::collect();
+    calls += "collect ";
     if (finds_no_token) {
       choices.front().token = no_token;
     }
     return choices;
   }
 
+  std::string calls;
   tokens submitted;
   time_point now;
   duration submit_time{};
@@ -84,10 +93,18 @@ tokens tokens_of(const step_outcome& done) {
   return chosen;
 }
 
+/// Forbids the first sequence its second token, after its first.
+step_plan with_bad_word(step_plan plan) {
+  slot_start& start = plan.starts.front();
+  start.sequence.guide.bad_words = {answer_of(start.slot, 2)};
+  return plan;
+}
+
 struct bench {
   device_script script = slow;
   scripted_model model{8, 16, script};
-  step_runner runner{model, slots, [this] { return model.now; }};
+  served_model description = letter_model(16);
+  step_runner runner{model, slots, [this] { return model.now; }, &description};
 };
 
 constexpr slot_ref first{0, 1};
@@ -156,6 +173,48 @@ TEST_CASE("a plan that all its sequences have left waits its turn, and never rea
   CHECK(tokens_of(rig.runner.collect()) == answer_of(second, 1));
   CHECK(rig.runner.should_collect());
   CHECK(rig.runner.collect().result.computed_tokens == 0);
+}
+
+TEST_CASE("a guided step is on the device before the token comes that its mask depends on") {
+  bench rig;
+  rig.runner.submit(with_bad_word(prompts({first, second})));
+  rig.runner.submit(decodes({second, first}, 0));
+  CHECK(rig.model.calls == "submit choose submit ");
+  CHECK(rig.model.submitted == tokens{pending_token(1), pending_token(0)});
+  rig.runner.collect();
+  CHECK(rig.model.calls == "submit choose submit collect choose ");
+  const tokens guided = hashing_model::answer(prompt_of(first), 2, 0, {}, {answer_of(first, 2)});
+  REQUIRE(guided != answer_of(first, 2));
+  CHECK(tokens_of(rig.runner.collect()) == tokens{answer_of(second, 2)[1], guided[1]});
+
+  rig.model.calls.clear();
+  rig.runner.submit(decodes({second}, 1));
+  CHECK(rig.model.calls == "submit ");
+}
+
+TEST_CASE("a sequence that leaves before its late mask is made only loses its token") {
+  bench rig;
+  const bool is_released = GENERATE(true, false);
+  step_plan plan = with_bad_word(prompts({first, second}));
+  plan.starts.front().sequence.end_tokens = is_released ? tokens{} : answer_of(first, 1);
+  rig.runner.submit(plan);
+  rig.runner.submit(decodes({first, second}, 0));
+  if (is_released) {
+    rig.runner.release(first);
+  }
+  rig.runner.collect();
+  CHECK(tokens_of(rig.runner.collect()) == tokens{answer_of(second, 2)[1]});
+}
+
+TEST_CASE("a failure between a step's layers and its choice fails that step") {
+  const auto call = GENERATE(model_call::collect, model_call::choose);
+  bench rig{.script = {.failing_call = call, .good_steps = 2, .stays_broken = false}};
+  rig.runner.submit(with_bad_word(prompts({first})));
+  rig.runner.submit(decodes({first}, 0));
+  CHECK(rig.runner.collect().result.failure.empty() == (call == model_call::choose));
+  CHECK(rig.runner.should_collect());
+  CHECK_THAT(rig.runner.collect().result.failure, mentions(async_model::failure_text));
+  CHECK(!rig.runner.is_occupied(first.index));
 }
 
 TEST_CASE("a step's time leaves out its wait behind another") {

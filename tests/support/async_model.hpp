@@ -8,7 +8,7 @@
 
 namespace troupe::test {
 
-enum class model_call { submit, is_done, collect };
+enum class model_call { submit, is_done, collect, choose };
 
 struct device_script {
   std::uint64_t seed = 0;
@@ -35,6 +35,11 @@ public:
     ++steps_;
     const int choices = script_.most_looks - script_.least_looks + 1;
     looks_left_.push_back(script_.least_looks + static_cast<int>(random_() % choices));
+  }
+
+  void choose(const batch& step) override {
+    enter(model_call::choose);
+    hashing_model::choose(step);
   }
 
   bool is_done() override {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "base/keyed_random.hpp"
@@ -36,9 +37,11 @@ public:
   hashing_model(int blocks, int block_tokens)
       : block_tokens_(block_tokens), cells_(static_cast<std::size_t>(blocks) * block_tokens) {}
 
-  /// What the model says after `tokens` when nothing goes wrong.
+  /// What the model says after `tokens` when nothing goes wrong. For a letter that is masked, as
+  /// the last of a bad word is, it takes the next.
   static std::vector<token_id> answer(std::vector<token_id> tokens, int count, std::uint64_t seed,
-                                      const token_window& window = {}) {
+                                      const token_window& window = {},
+                                      const std::vector<std::vector<token_id>>& bad_words = {}) {
     const auto prompt_tokens = std::ssize(tokens);
     for (int i = 0; i < count; ++i) {
       const int length = static_cast<int>(tokens.size());
@@ -51,6 +54,12 @@ public:
         }
       }
       tokens.push_back(letter_for(hash));
+      const auto is_said = [&](const std::vector<token_id>& word) {
+        return std::ssize(word) <= i + 1 && std::equal(word.rbegin(), word.rend(), tokens.rbegin());
+      };
+      while (std::ranges::any_of(bad_words, is_said)) {
+        tokens.back() = next_letter(tokens.back());
+      }
     }
     return {tokens.begin() + prompt_tokens, tokens.end()};
   }
@@ -63,6 +72,7 @@ public:
   void submit(const batch& step) override {
     expect(open_steps() < max_open_steps, "too many steps are open");
     expect(step.round().rows > 0, "a step is empty");
+    expect(!std::exchange(awaits_masks_, step.has_late_masks), "a step has not got its masks");
     std::vector<run_copy> runs;
     auto output = step.outputs.begin();
     for (const batch_run& run : step.runs) {
@@ -74,7 +84,8 @@ public:
       if (output != step.outputs.end() && output->row == run.first_row + run.row_count - 1) {
         check_request(*output, step.positions[output->row]);
         runs.back().output = {output->params->seed + output->prompt_length,
-                              {output->earlier_tokens.begin(), output->earlier_tokens.end()}};
+                              {output->earlier_tokens.begin(), output->earlier_tokens.end()},
+                              output - step.outputs.begin()};
         ++output;
       }
     }
@@ -82,13 +93,26 @@ public:
     open_.push_back({step.copies, std::move(runs)});
   }
 
+  void choose(const batch& step) override {
+    expect(std::exchange(awaits_masks_, false), "no step awaits masks");
+    for (run_copy& run : open_.back().runs) {
+      if (run.output) {
+        const sample_request& request = step.outputs.at(run.output->index);
+        expect(request.earlier_tokens.empty() ||
+                   std::ranges::equal(request.earlier_tokens, run.output->earlier_tokens),
+               "an output has changed since its step was submitted");
+        run.output->mask.assign(request.mask.begin(), request.mask.end());
+      }
+    }
+  }
+
   bool is_done() override {
-    expect(!open_.empty(), "no step is open");
+    expect_whole_step();
     return true;
   }
 
   std::vector<sampled_token> collect() override {
-    expect(!open_.empty(), "no step is open");
+    expect_whole_step();
     for (const auto& [from, to] : open_.front().copies) {
       std::ranges::copy(cells_of(from), cells_of(to).begin());
     }
@@ -127,11 +151,14 @@ public:
 
   int open_steps() const { return static_cast<int>(open_.size()); }
   int resolved_tokens() const { return resolved_tokens_; }
+  int masked_letters() const { return masked_letters_; }
 
 private:
   struct output_copy {
     std::uint64_t key = 0;
     std::vector<token_id> earlier_tokens;
+    std::ptrdiff_t index = 0;  ///< Among its step's.
+    std::vector<std::uint32_t> mask;
   };
 
   struct run_copy {
@@ -155,6 +182,23 @@ private:
 
   static token_id letter_for(std::uint64_t hash) {
     return first_letter + static_cast<token_id>(hash % letters);
+  }
+
+  static token_id next_letter(token_id letter) { return letter_for(letter - first_letter + 1); }
+
+  token_id first_allowed(token_id letter, const std::vector<std::uint32_t>& mask) {
+    for (int tried = 0; tried < letters; ++tried, letter = next_letter(letter)) {
+      if (mask.empty() || is_allowed(mask.data(), letter)) {
+        return letter;
+      }
+      ++masked_letters_;
+    }
+    return no_token;
+  }
+
+  void expect_whole_step() const {
+    expect(!open_.empty(), "no step is open");
+    expect(open_.size() > 1 || !awaits_masks_, "a step is awaited that has not got its masks");
   }
 
   /// Within a generation, a backend may count on seeing one sequence grow token by token.
@@ -202,7 +246,7 @@ private:
     for (int position = first; position <= last; ++position) {
       see(position, window.place(position), position > first || !window.has_wrapped());
     }
-    return letter_for(hash);
+    return first_allowed(letter_for(hash), run.output->mask);
   }
 
   std::span<std::uint64_t> cells_of(block_id block) {
@@ -221,6 +265,8 @@ private:
   std::vector<token_id> last_choices_;
   std::map<int, slot_memory> slots_;
   int resolved_tokens_ = 0;
+  int masked_letters_ = 0;
+  bool awaits_masks_ = false;
 };
 
 }  // namespace troupe::test
