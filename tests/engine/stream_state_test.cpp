@@ -1,5 +1,6 @@
 #include "engine/stream_state.hpp"
 
+#include <cmath>
 #include <set>
 
 #include "engine/prompt_encoding.hpp"
@@ -36,7 +37,9 @@ std::vector<sequence_spec> build(generation_request request) {
 
 stream_state open(const generation_request& request = {}) {
   stream_state stream(*model().tokenizer, request);
-  stream.assign(build(request));
+  const auto sequences = build(request);
+  stream.assign(sequences);
+  stream.begin_trace(sequences, at(1s));
   return stream;
 }
 
@@ -54,6 +57,66 @@ error_info failure_in(const stream_effects& effects) {
 
 }  // namespace
 
+TEST_CASE("a trace tells what held a choice up, also if a preemption overtakes a token") {
+  stream_state stream = open({.wants_trace = true});
+  stream.start({.sequence = choice(0), .cached_tokens = 1}, at(2s));
+  say(stream, 1, finish_reason::none, 3s);
+  stream.preempt({choice(0)}, at(4s));
+  say(stream, 1, finish_reason::none, 4s);
+  stream.start({.sequence = choice(0), .recomputed_tokens = 3}, at(9s));
+  for (int count = 2; count < credit_window_tokens; ++count) {
+    say(stream, 1, finish_reason::none, 10s);
+  }
+  stream.acknowledge(credit_window_tokens, at(15s));
+  const auto trace = say(stream, 1, finish_reason::length, 16s).summary.value().trace;
+  CHECK(trace->encoded == 1s);
+  const std::vector<timeline_span>& spans = trace->tracks.at(0).spans;
+  REQUIRE(spans.size() == 4 + credit_window_tokens);
+  const auto is = [](const timeline_span& span, activity what, duration begin, duration end) {
+    return span.what == what && span.begin == begin && span.end == end;
+  };
+  CHECK(is(spans[0], activity::queue, 1s, 2s));
+  CHECK(is(spans[1], activity::reading, 2s, 3s));
+  CHECK(spans[1].cached_tokens == 1);
+  CHECK(is(spans[2], activity::tokens, 3s, 4s));
+  CHECK(is(spans[3], activity::preempted, 4s, 9s));
+  CHECK(is(spans[4], activity::resumed, 9s, 10s));
+  CHECK(spans[4].recomputed_tokens == 3);
+  CHECK(is(spans[spans.size() - 2], activity::unread, 10s, 15s));
+  CHECK(is(spans.back(), activity::tokens, 15s, 16s));
+}
+
+TEST_CASE("a trace stays within its bound and loses no token") {
+  constexpr int count = 20'000;
+  for (const bool is_preempted : {false, true}) {
+    timeline_recorder recorder(build({.choices_per_prompt = 4}), at(0s), at(0s));
+    recorder.start({choice(0)}, at(0s));
+    for (int token = 0; token < count; ++token) {
+      if (is_preempted) {
+        recorder.preempt(0, at(1s));
+        recorder.start({choice(0)}, at(1s));
+      }
+      recorder.add_token(0, at(1s));
+    }
+    const std::vector<timeline_span> spans = recorder.finish().tracks.at(0).spans;
+    CHECK(spans.size() <= timeline_recorder::most_spans / 4);
+    CHECK((spans.back().what == activity::rest) == is_preempted);
+    int total = 0;
+    for (const timeline_span& span : spans) {
+      total += span.tokens;
+    }
+    CHECK(total == count);
+  }
+}
+
+TEST_CASE("a beam search fails if the model's alternatives are not numbers") {
+  stream_state stream = open({.choices_per_prompt = 2, .searches_beams = true});
+  const sampled_token token{1, 0, {{1, 0}, {2, -INFINITY}, {3, -INFINITY}}};
+  const stream_effects effects = stream.add_token({choice(0), token}, at(1s));
+  CHECK(failure_in(effects).kind == error_kind::internal);
+  CHECK(effects.withdrawn.size() == 2);
+}
+
 TEST_CASE("a stream waits, runs, pauses and ends, and its timings say for how long") {
   stream_state stream = open();
   CHECK(stream.phase() == stream_phase::waiting);
@@ -63,8 +126,9 @@ TEST_CASE("a stream waits, runs, pauses and ends, and its timings say for how lo
   stream.preempt({choice(0)}, at(4s));
   CHECK(stream.phase() == stream_phase::paused);
   stream.start({.sequence = choice(0), .recomputed_tokens = 3}, at(9s));
-  const auto [usage, timings] = say(stream, 2, finish_reason::length, 10s).summary.value();
+  const auto [usage, timings, trace] = say(stream, 2, finish_reason::length, 10s).summary.value();
   CHECK(stream.phase() == stream_phase::ended);
+  CHECK_FALSE(trace);
   CHECK(usage.prompt_tokens == 3);
   CHECK(usage.completion_tokens == 2);
   CHECK(usage.cached_tokens == 1);
@@ -220,6 +284,38 @@ TEST_CASE("credit is renewed only for a reader that keeps up") {
   CHECK(stream.acknowledge(200, at(1s)).credits.at(0).allowed_length ==
         3 + 2 * credit_window_tokens);
   CHECK(stream.phase() == stream_phase::running);
+}
+
+TEST_CASE("without an answer, the first token's deadline holds until the prompt is read") {
+  const generation_request request{
+      .prompts = {"abc"}, .scores = {.loss = true}, .max_tokens = 0, .first_token_timeout = 5s};
+  const token_report scores{.sequence = choice(0), .scores = {{2, -1}, {3, -2}}};
+  stream_state stream = open(request);
+  CHECK(stream.add_token(scores, at(1s)).events.empty());
+  CHECK(stream.deadline() == at(5s));
+  const choice_delta last = say(stream, 0, finish_reason::stop, 2s);
+  CHECK(!last.has_token());
+  CHECK(last.finish == finish_reason::length);
+  CHECK(last.summary.value().loss == 1.5);
+  CHECK(last.summary.value().usage.completion_tokens == 0);
+  CHECK(last.summary.value().timings.first_token == 2s);
+}
+
+TEST_CASE("scores that would not fit into memory are refused") {
+  const auto refusal_of = [](int choices, int max_tokens, const score_request& scores) {
+    return error_of([&] {
+      build({.prompts = std::vector<prompt>(choices, tokens(900, 1)),
+             .scores = scores,
+             .max_tokens = max_tokens});
+    });
+  };
+  // A row has a sixteenth of the numbers that may wait.
+  const score_request rows{.readouts = {.hidden_state = true}};
+  CHECK(build({.prompts = {"a", "b"}, .scores = rows, .max_tokens = 8})[0].credit_rows == 8);
+  CHECK_THAT(refusal_of(2, 9, rows), mentions("'stream'"));
+  CHECK_THAT(refusal_of(17, 1, {.readouts = rows.readouts, .is_streamed = true}),
+             mentions("16 choices"));
+  CHECK_THAT(refusal_of(222, 1, {.prompt_logprobs = 20}), mentions("4195800 log-probabilities"));
 }
 
 TEST_CASE("output that is not a number fails its own stream") {

@@ -64,6 +64,24 @@ public:
     return {tokens.begin() + prompt_tokens, tokens.end()};
   }
 
+  /// The `count` likeliest tokens after `tokens`, when nothing goes wrong.
+  static sampled_token alternatives(const std::vector<token_id>& tokens, int prompt_length,
+                                    int count) {
+    std::uint64_t hash = prompt_length;
+    for (const token_id token : tokens) {
+      hash = mix_bits(hash + token);
+    }
+    return token_for(hash, count);
+  }
+
+  /// What the row with that cell makes of a given token. Its hidden state is one number.
+  static sampled_token score(token_id given, std::uint64_t cell, bool has_readouts) {
+    const auto number = static_cast<float>(mix_bits(cell + given) % 100'000);
+    return {.token = given,
+            .logprob = -number,
+            .hidden_state = std::vector<float>(has_readouts ? 1 : 0, number)};
+  }
+
   /// Like real KV, it depends on all that came before.
   static std::uint64_t cell_for(token_id token, std::uint64_t cell_before) {
     return mix_bits(cell_before + static_cast<unsigned>(token) + 1);
@@ -81,15 +99,25 @@ public:
                       run.first_position,
                       {run.blocks.begin(), run.blocks.end()},
                       run.window});
+      for (; output != step.outputs.end() && output->given_token != no_token &&
+             output->row < run.first_row + run.row_count;
+           ++output) {
+        runs.back().given.push_back(
+            {output->given_token, step.positions[output->row], output->params->readouts.any()});
+      }
       if (output != step.outputs.end() && output->row == run.first_row + run.row_count - 1) {
         check_request(*output, step.positions[output->row]);
         runs.back().output = {output->params->seed + output->prompt_length,
                               {output->earlier_tokens.begin(), output->earlier_tokens.end()},
+                              output->params->top_logprobs,
                               output - step.outputs.begin()};
         ++output;
       }
     }
     expect(output == step.outputs.end(), "an output is not at the end of a run");
+    const auto has_readouts = [](const sample_request& one) { return one.params->readouts.any(); };
+    expect(std::ranges::count_if(step.outputs, has_readouts) <= max_step_readouts,
+           "a step has too many readouts");
     open_.push_back({step.copies, std::move(runs)});
   }
 
@@ -122,8 +150,12 @@ public:
     std::vector<sampled_token> choices;
     last_choices_.clear();
     for (const run_copy& run : open_.front().runs) {
+      for (const auto& [token, position, has_readouts] : run.given) {
+        choices.push_back(
+            score(last_choices_.emplace_back(token), cell(run, position), has_readouts));
+      }
       if (run.output) {
-        choices.push_back({.token = last_choices_.emplace_back(choose(run))});
+        last_choices_.push_back(choices.emplace_back(choose(run)).token);
       }
     }
     open_.pop_front();
@@ -157,8 +189,15 @@ private:
   struct output_copy {
     std::uint64_t key = 0;
     std::vector<token_id> earlier_tokens;
+    int top_logprobs = -1;
     std::ptrdiff_t index = 0;  ///< Among its step's.
     std::vector<std::uint32_t> mask;
+  };
+
+  struct given_copy {
+    token_id token = 0;
+    int position = 0;
+    bool has_readouts = false;
   };
 
   struct run_copy {
@@ -167,6 +206,7 @@ private:
     std::vector<block_id> blocks;
     window_view window;
     std::optional<output_copy> output;
+    std::vector<given_copy> given;
   };
 
   struct step_copy {
@@ -201,6 +241,15 @@ private:
     expect(open_.size() > 1 || !awaits_masks_, "a step is awaited that has not got its masks");
   }
 
+  static sampled_token token_for(std::uint64_t hash, int top_logprobs) {
+    sampled_token chosen{.token = letter_for(hash)};
+    for (int rank = 0; rank < std::min(top_logprobs, letters); ++rank) {
+      const auto hundredths = static_cast<float>(mix_bits(hash + rank) % 100 + 100U * rank);
+      chosen.top.push_back({letter_for(hash + rank), -hundredths / 100});
+    }
+    return chosen;
+  }
+
   /// Within a generation, a backend may count on seeing one sequence grow token by token.
   void check_request(const sample_request& request, int position) {
     expect(std::ssize(request.earlier_tokens) == position, "earlier tokens are missing");
@@ -228,7 +277,7 @@ private:
     }
   }
 
-  token_id choose(const run_copy& run) {
+  sampled_token choose(const run_copy& run) {
     const window_view& window = run.window;
     const std::vector<token_id>& earlier = run.output->earlier_tokens;
     const int last = static_cast<int>(earlier.size());
@@ -246,7 +295,9 @@ private:
     for (int position = first; position <= last; ++position) {
       see(position, window.place(position), position > first || !window.has_wrapped());
     }
-    return first_allowed(letter_for(hash), run.output->mask);
+    sampled_token chosen = token_for(hash, run.output->top_logprobs);
+    chosen.token = first_allowed(chosen.token, run.output->mask);
+    return chosen;
   }
 
   std::span<std::uint64_t> cells_of(block_id block) {
