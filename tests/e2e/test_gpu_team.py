@@ -10,6 +10,7 @@ import pytest
 from asking import ask, random_prompt
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_real_gpus
 from server import Environment, Server, eventually, refusal, serve
+from tiny_model import TinyModel
 
 ON_TWO = (*ON_GPU, *PATIENT, "--tensor-parallel-size", 2)
 SPLIT = ("--enable-dbo", "--dbo-prefill-token-threshold", 8, "--dbo-decode-token-threshold", 2)
@@ -52,6 +53,21 @@ def test_only_two_micro_batches_overlap_and_they_change_no_bit(tiny_folder, unsp
         assert ask(server, PROMPT, TOKENS) == answer
     assert overlaps(unsplit_trace) == 0
     assert overlaps(trace) > 0
+
+
+@needs_emulated_nccl
+def test_one_replica_has_late_masks_and_readouts_while_the_other_only_keeps_step(tmp_path):
+    folder = TinyModel("granitemoe", layers=1).write(tmp_path)
+    flags = ("--data-parallel-size", 2, "--enable-expert-parallel", "--max-num-seqs", 2)
+    guide = {"allowed_token_ids": [*b"ab"], "bad_words": ["aa", "bb"]}
+    with serve_two(folder, *flags, env=emulated(polls=200)) as server:
+        reply = server.complete(
+            PROMPT[:3], max_tokens=TOKENS, temperature=0, return_logits=True, **guide
+        )
+    [choice] = reply["choices"]
+    first = choice["logits"][0]
+    assert choice["text"] == ("abab" if first[ord("a")] > first[ord("b")] else "baba")
+    assert len(choice["logits"]) == TOKENS
 
 
 @needs_emulated_nccl

@@ -291,13 +291,13 @@ TEST_CASE("a readout that is unscaled, misplaced, cut short or unasked for is fo
                 {.sampling = [](sampling_params& params) { params.readouts.logits = true; }}));
 }
 
-TEST_CASE("late masks that are lost are found") {
-  const auto lose_first = [](batch& step) {
+TEST_CASE("a late mask that reaches the wrong output is found") {
+  const auto mix_up = [](batch& step) {
     if (step.outputs.size() == 5) {
-      step.outputs.front().mask = {};
+      step.outputs[0].mask = step.outputs[2].mask;
     }
   };
-  CHECK_THAT(finding("steps", {.late_masks = lose_first}), mentions("late masks"));
+  CHECK_THAT(finding("steps", {.late_masks = mix_up}), mentions("late masks"));
 }
 
 TEST_CASE("a pending token that is taken from the wrong output is found") {
