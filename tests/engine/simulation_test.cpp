@@ -29,6 +29,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
     total.scored_rows += report.scored_rows;
     total.resumed_scorings += report.resumed_scorings;
     total.pending_tokens += report.pending_tokens;
+    total.masked_tokens += report.masked_tokens;
     total.failed_streams += report.failed_streams;
   }
   CHECK(total.finished_streams > 4 * seeds);
@@ -46,10 +47,11 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.scored_rows > 50 * seeds);
   CHECK(total.resumed_scorings > seeds / 4);
   CHECK(total.pending_tokens > 50 * seeds);
+  CHECK(total.masked_tokens > seeds / 4);
   CHECK(total.failed_streams > seeds / 4);
 }
 
-TEST_CASE("the simulation finds planted bugs") {
+TEST_CASE("the simulation finds planted bugs", "[variant]") {
   // A bug may break other invariants too, and those first.
   const auto is_found = [](planted_bug bug, std::string_view violation) {
     for (int seed = 0; seed < 200; ++seed) {
@@ -66,6 +68,7 @@ TEST_CASE("the simulation finds planted bugs") {
   CHECK(is_found(planted_bug::prompt_length_lost, "an answer differs"));
   CHECK(is_found(planted_bug::failure_untold, "stream"));
   CHECK(is_found(planted_bug::copy_forgotten, "an answer differs"));
+  CHECK(is_found(planted_bug::guide_lost, "an answer differs"));
   CHECK(is_found(planted_bug::salt_ignored, "another tenant"));
   CHECK(is_found(planted_bug::block_saved_late, "two contents"));
   CHECK(is_found(planted_bug::miss_taken_for_hit, "an answer differs"));
