@@ -257,8 +257,10 @@ void scheduler::ask_for_claims() {
   for (tenant_table::line line = tenants_.waiting_line(); !line.empty();) {
     const sequence_id id = line.front();
     scheduled_sequence& sequence = waiting_.at(id);
+    // No slot is kept for the choices of a prompt whose rows nobody reads.
     const scheduled_sequence* elder = reader_of_prompt(sequence);
-    if (!sequence.is_ready() || (elder != nullptr && elder->waits_for_reader())) {
+    if (!sequence.is_ready() ||
+        (elder != nullptr && elder->tokens_in_flight == 0 && elder->waits_for_reader())) {
       line.pop(/*takes_slot=*/false);
       continue;
     }
