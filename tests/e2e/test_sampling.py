@@ -80,6 +80,7 @@ def test_the_repetition_penalty_is_that_of_transformers_on_each_backend(exact_on
     assert ask(exact_on_backend, PROMPT, len(tokens)).token_ids != tokens
 
 
+@pytest.mark.parametrize("name", ["tiny-llama"], scope="module")  # The other has one choice.
 def test_draws_pass_a_chi_square_test_that_another_temperature_fails(exact, name):
     reference, counts = recorded(name, "min_p"), Counter[int]()
     for seed in range(16):

@@ -520,6 +520,9 @@ private:
 
   void submit(step_plan plan) {
     for (slot_start& start : plan.starts) {
+      if (start.sequence.beams > 0) {
+        start.sequence.sampling.seed = 0;  // Unlike a real model's, its alternatives depend on it.
+      }
       if (bug_ == planted_bug::prompt_length_lost) {
         start.sequence.prompt_length = static_cast<int>(start.sequence.tokens.size());
       } else if (bug_ == planted_bug::copy_forgotten) {
