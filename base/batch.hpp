@@ -43,7 +43,7 @@ struct batch_run {
 /// Bounds the steps that the replicas of a team take together.
 struct step_round {
   int rows = 0;
-  bool only_decodes = true;  ///< Whether every row is an output.
+  bool only_decodes = true;  ///< Whether every row is a run of its own, and an output.
 };
 
 /// The tokens of one step, end to end. A prompt's chunk and a decoded token differ only in length.
@@ -61,7 +61,8 @@ struct batch {
   int rows() const { return static_cast<int>(tokens.size()); }
 
   step_round round() const {
-    return agreed_round.value_or(step_round{rows(), outputs.size() == tokens.size()});
+    const bool only_decodes = runs.size() == tokens.size() && outputs.size() == tokens.size();
+    return agreed_round.value_or(step_round{rows(), only_decodes});
   }
 
   void clear() {

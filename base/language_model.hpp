@@ -21,7 +21,7 @@ public:
   virtual void submit(const batch& step) = 0;
   /// Ends a step that was submitted with late masks, now that its outputs have them. It comes
   /// before any other `submit`, and before the step is collected.
-  virtual void choose(const batch& /*step*/) {}
+  virtual void choose(const batch& step) = 0;
   virtual bool is_done() = 0;
   virtual std::vector<sampled_token> collect() = 0;
   virtual std::vector<std::int64_t> take_expert_tokens() { return {}; }
