@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/adapter_weights.hpp"
+#include "base/adapter_params.hpp"
 #include "base/batch.hpp"
 #include "base/block_access.hpp"
 #include "base/communicator.hpp"
@@ -51,6 +51,7 @@ struct step_limits {
   int expert_choices = 0;
   split_rule split;
   adapter_limits adapters;
+  int widest_adapted_matrix = 0;  ///< In rows, of which a gated one has two for each output.
 };
 
 /// Calls a step's operations.
@@ -86,6 +87,14 @@ public:
   /// Matrices of one shape and type, without biases, for `mix_experts`.
   virtual std::unique_ptr<weight_matrix> load_experts(std::span<const matrix_source> sources) = 0;
   virtual std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) = 0;
+
+  // These two come after `reserve`. Steps may be open, but none that uses the slot.
+
+  /// Fills an empty slot with updates, which it holds in their matrices' types. If it throws
+  /// `error`, all is as it was.
+  virtual void load_adapter(adapter_slot slot, std::span<const matrix_update> updates) = 0;
+  /// Gives the slot's memory back, if it has any.
+  virtual void unload_adapter(adapter_slot slot) = 0;
 
   // These two come between steps, and convert to and from the tensor's type.
   virtual void write(tensor_view to, std::span<const float> values) = 0;
@@ -130,6 +139,11 @@ public:
   /// `out` may be 16-bit.
   virtual void linear(tensor_view out, tensor_view in, const weight_matrix& weights,
                       activation function) = 0;
+
+  /// As `linear`, with the update of each row's adapter added to its sums. What `shrink` makes of
+  /// a row may be rounded to the matrix's type. A row without an update has the bits of `linear`.
+  virtual void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                              activation function, const adapter_params& params) = 0;
 
   /// Turns each row of a router's `scores` into one of `routes`. They are the step's rows, or its
   /// outputs, from `first_row` on; those that lie past the batch's rows get no expert.

@@ -44,6 +44,14 @@ tensor_view host_backend::allocate(int rows, int columns, number_type type) {
   return tensor;
 }
 
+std::unique_ptr<weight_matrix> host_backend::load_matrix(const matrix_source& source) {
+  return make_matrix(source, weight_arena_);
+}
+
+void host_backend::load_adapter(adapter_slot slot, std::span<const matrix_update> updates) {
+  adapters_.load(slot, updates, std::bind_front(&host_backend::make_matrix, this));
+}
+
 std::unique_ptr<weight_matrix> host_backend::load_experts(std::span<const matrix_source> sources) {
   auto stack = std::make_unique<expert_stack>();
   for (const matrix_source& source : sources) {
@@ -69,12 +77,14 @@ std::unique_ptr<kv_storage> host_backend::create_kv_storage(const kv_shape& shap
 
 void host_backend::reserve(const step_limits& limits) {
   limits_ = limits;
+  adapters_.reserve(limits);
   expert_tokens_.assign(limits.experts, 0);
 }
 
 void host_backend::submit(const batch& step, const forward_pass& forward) {
   TROUPE_ASSERT(open_steps_.size() < max_open_steps);
   step_ = &step;
+  adapters_.begin_step(step);
   tokens_.clear();
   for (const token_id token : step.tokens) {
     tokens_.push_back(resolve_token(token, last_choices_.data()));
@@ -150,6 +160,26 @@ void host_backend::rotations(tensor_view out, tensor_view rebased, const float* 
 void host_backend::linear(tensor_view out, tensor_view in, const weight_matrix& weights,
                           activation function) {
   const product only{out, in, &weights};
+  multiply({&only, 1}, function);
+}
+
+void host_backend::adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                                  activation function, const adapter_params& params) {
+  const product only{out, in, &weights, nullptr, adapters_.group(in.rows, params)};
+  if (!only.updates.empty()) {
+    products_.clear();
+    for (const adapted_rows& group : only.updates) {
+      products_.push_back({group.shrunk, in, group.shrink, group.rows.data()});
+    }
+    multiply(products_, activation::none);
+  }
+  for (const adapted_rows& group : only.updates) {
+    for (int row = 0; row < group.shrunk.rows; ++row) {
+      float* values = group.shrunk.row(row);
+      std::transform(values, values + group.shrunk.columns, group.scales, values,
+                     std::multiplies{});
+    }
+  }
   multiply({&only, 1}, function);
 }
 

@@ -4,9 +4,11 @@
 #include <vector>
 
 #include "base/backend.hpp"
+#include "cpu/host_adapters.hpp"
 #include "cpu/page_memory.hpp"
 #include "cpu/routing.hpp"
 #include "cpu/sampler.hpp"
+#include "cpu/stacked_update.hpp"
 #include "cpu/thread_pool.hpp"
 
 namespace troupe {
@@ -23,8 +25,11 @@ public:
   communicator* team() override { return team_.get(); }
 
   tensor_view allocate(int rows, int columns, number_type type) override;
+  std::unique_ptr<weight_matrix> load_matrix(const matrix_source& source) override;
   std::unique_ptr<weight_matrix> load_experts(std::span<const matrix_source> sources) override;
   std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) override;
+  void load_adapter(adapter_slot slot, std::span<const matrix_update> updates) override;
+  void unload_adapter(adapter_slot slot) override { adapters_.unload(slot); }
   void write(tensor_view to, std::span<const float> values) override;
   std::vector<float> read(tensor_view from) override;
 
@@ -39,6 +44,8 @@ public:
   void rotations(tensor_view out, tensor_view rebased, const float* frequencies) override;
   void linear(tensor_view out, tensor_view in, const weight_matrix& weights,
               activation function) override;
+  void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                      activation function, const adapter_params& params) override;
   void route(tensor_view routes, tensor_view scores, int first_row,
              const routing_params& params) override;
   void mix_experts(tensor_view out, tensor_view in, tensor_view routes,
@@ -52,15 +59,19 @@ protected:
     tensor_view out;
     tensor_view in;
     const weight_matrix* weights;
+    const int* picked = nullptr;  ///< The row of `in` for each of `out`; null if it is the same.
+    std::span<const adapted_rows> updates;  ///< Shrunk and scaled, and yet to be expanded.
   };
 
   host_backend(int threads, softmax_kernels softmax);
 
-  /// `linear`, for any number of matrices of one shape.
+  virtual std::unique_ptr<weight_matrix> make_matrix(const matrix_source& source,
+                                                     page_arena& arena) = 0;
+
+  /// `linear`, for any number of matrices with the same type and number of inputs.
   virtual void multiply(std::span<const product> products, activation function) = 0;
 
   int threads() const { return pool_.threads(); }
-  page_arena& weight_arena() { return weight_arena_; }
   const batch& step() const { return *step_; }
   const batch_run& run_of(int row) const { return step_->runs[run_of_row_[row]]; }
 
@@ -98,6 +109,7 @@ private:
   std::unique_ptr<communicator> team_;
   page_arena weight_arena_{page_size::huge};
   page_arena activation_arena_{page_size::normal};
+  host_adapters adapters_;
   std::vector<sampler> samplers_;  ///< By thread.
   step_limits limits_;
   std::deque<open_step> open_steps_;
@@ -116,6 +128,7 @@ private:
 class host_matrix : public weight_matrix {
 public:
   virtual int rows() const = 0;
+  virtual matrix_form form() const = 0;
   virtual void add_row(int row, float* to) const = 0;
 };
 

@@ -22,6 +22,7 @@ public:
   panel_task task(int panel) const;
 
   int rows() const override { return outputs_; }
+  matrix_form form() const override { return {gated_ ? 2 * outputs_ : outputs_, gated_, type_}; }
   void add_row(int row, float* to) const override;
 
 private:

@@ -48,11 +48,9 @@ void page_memory::populate(std::size_t offset, std::size_t size_bytes) const {
 }
 
 std::byte* page_arena::allocate(std::size_t size_bytes) {
-  // Each mapping ends in one part-used huge page at most, which at this size is under 1%.
-  constexpr std::size_t least_mapping_bytes = std::size_t{256} << 20;
   size_bytes = round_up<std::size_t>(size_bytes, 64);
   if (mappings_.empty() || used_bytes_ + size_bytes > mappings_.back().size_bytes()) {
-    mappings_.emplace_back(std::max(size_bytes, least_mapping_bytes), pages_);
+    mappings_.emplace_back(std::max(size_bytes, least_mapping_bytes_), pages_);
     used_bytes_ = 0;
   }
   return mappings_.back().data() + std::exchange(used_bytes_, used_bytes_ + size_bytes);

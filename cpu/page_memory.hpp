@@ -30,12 +30,15 @@ private:
 /// Hands out zeroed, cache-line-aligned pieces of large mappings, and frees them all at its end.
 class page_arena {
 public:
-  explicit page_arena(page_size pages) : pages_(pages) {}
+  /// Each mapping ends in one part-used huge page at most, which at the usual size is under 1%.
+  explicit page_arena(page_size pages, std::size_t least_mapping_bytes = std::size_t{256} << 20)
+      : pages_(pages), least_mapping_bytes_(least_mapping_bytes) {}
 
   std::byte* allocate(std::size_t size_bytes);
 
 private:
   page_size pages_;
+  std::size_t least_mapping_bytes_;
   std::vector<page_memory> mappings_;
   std::size_t used_bytes_ = 0;  ///< Of the last mapping.
 };

@@ -158,6 +158,7 @@ public:
 
   bool gated() const { return gated_; }
   int rows() const override { return static_cast<int>(bias_.size()); }
+  matrix_form form() const override { return {rows(), gated_, type_}; }
 
   void add_row(int row, float* to) const override {
     for (int i = 0; i < inputs_; ++i) {
@@ -165,14 +166,16 @@ public:
     }
   }
 
-  /// One row times each row of `in`, plus its bias.
-  std::vector<double> products(int row, tensor_view in) const {
+  /// One row times the first `count` rows of `in`, or those that are picked, plus its bias.
+  std::vector<double> products(int row, tensor_view in, int count,
+                               const int* picked = nullptr) const {
     std::vector<float> weights(inputs_);
     add_row(row, weights.data());
-    std::vector<double> sums(in.rows, bias_[row]);
-    for (int token = 0; token < in.rows; ++token) {
+    std::vector<double> sums(count, bias_[row]);
+    for (int token = 0; token < count; ++token) {
+      const float* inputs = in.row(picked != nullptr ? picked[token] : token);
       for (int i = 0; i < inputs_; ++i) {
-        sums[token] += double{weights[i]} * in.row(token)[i];
+        sums[token] += double{weights[i]} * inputs[i];
       }
     }
     return sums;
@@ -200,8 +203,9 @@ public:
     return fmt::format("cpu plain, kernels {}", cpu_kernel_version);
   }
 
-  std::unique_ptr<weight_matrix> load_matrix(const matrix_source& source) override {
-    return std::make_unique<plain_matrix>(source, weight_arena());
+  std::unique_ptr<weight_matrix> make_matrix(const matrix_source& source,
+                                             page_arena& arena) override {
+    return std::make_unique<plain_matrix>(source, arena);
   }
 
   void normalize(tensor_view out, tensor_view residual, tensor_view update,
@@ -218,10 +222,10 @@ public:
     for (const product& job : products) {
       const auto& matrix = static_cast<const plain_matrix&>(*job.weights);
       for_each_row(job.out.columns, [&](int output) {
-        const auto sums = matrix.products(output, job.in);
-        const auto factors = matrix.gated() ? matrix.products(job.out.columns + output, job.in)
-                                            : std::vector<double>(job.in.rows, 1);
-        for (int row = 0; row < job.in.rows; ++row) {
+        const auto sums = sums_of(job, output);
+        const auto factors = matrix.gated() ? sums_of(job, job.out.columns + output)
+                                            : std::vector<double>(job.out.rows, 1);
+        for (int row = 0; row < job.out.rows; ++row) {
           job.out.row(row)[output] =
               static_cast<float>(activate(function, sums[row]) * factors[row]);
         }
@@ -270,6 +274,20 @@ public:
                     cached, window, step().positions[row], params);
       }
     });
+  }
+
+private:
+  static std::vector<double> sums_of(const product& job, int matrix_row) {
+    auto sums = static_cast<const plain_matrix&>(*job.weights)
+                    .products(matrix_row, job.in, job.out.rows, job.picked);
+    for (const adapted_rows& group : job.updates) {
+      const auto addends = static_cast<const plain_matrix&>(*group.expand)
+                               .products(matrix_row, group.shrunk, group.shrunk.rows);
+      for (std::size_t i = 0; i < addends.size(); ++i) {
+        sums[group.rows[i]] += addends[i];
+      }
+    }
+    return sums;
   }
 };
 

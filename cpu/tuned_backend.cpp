@@ -9,6 +9,7 @@
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/kernel_version.hpp"
 #include "cpu/packed_matrix.hpp"
+#include "cpu/panel_addends.hpp"
 
 namespace troupe {
 namespace {
@@ -38,8 +39,9 @@ public:
     return fmt::format("cpu {}, kernels {}", kernels_.name, cpu_kernel_version);
   }
 
-  std::unique_ptr<weight_matrix> load_matrix(const matrix_source& source) override {
-    auto matrix = std::make_unique<packed_matrix>(source, kernels_, weight_arena(), pool());
+  std::unique_ptr<weight_matrix> make_matrix(const matrix_source& source,
+                                             page_arena& arena) override {
+    auto matrix = std::make_unique<packed_matrix>(source, kernels_, arena, pool());
     const std::size_t needed_bytes = sizeof(float) * block_rows(*matrix) * matrix->steps();
     for (auto& block : row_blocks_) {
       if (block.memory.size_bytes() < needed_bytes) {
@@ -66,25 +68,19 @@ public:
   }
 
   void multiply(std::span<const product> products, activation function) override {
-    const packed_matrix& first = matrix_of(products.front());
-    divide_rows(products, block_rows(first));
+    divide_rows(products, block_rows(matrix_of(products.front())));
     for (auto& block : row_blocks_) {
       block.source = nullptr;
     }
-    const int panels = first.panels();
-    pool().run(static_cast<int>(pieces_.size()) * panels, [&](int index, int thread) {
-      const product& piece = pieces_[index / panels];
-      const packed_matrix& matrix = matrix_of(piece);
-      // Each thread packs the rows for itself, which is cheaper than a barrier.
+    pool().run(pieces_.back().tasks.end(), [&](int index, int thread) {
       row_block& block = row_blocks_[thread];
-      auto* packed = reinterpret_cast<float*>(block.memory.data());
-      if (block.source != &piece) {
-        matrix.product().pack_rows(packed, piece.in, matrix.steps());
-        block.source = &piece;
-      }
-      panel_task task = matrix.task(index % panels);
-      task.packed_rows = packed;
-      task.out = piece.out;
+      const piece& own = fill_block(block, index);
+      const packed_matrix& matrix = matrix_of(*own.whole);
+      const int panel = index - own.tasks.first;
+      panel_task task = matrix.task(panel);
+      task.packed_rows = block.packed_rows();
+      task.addends = block.addends.expand(panel);
+      task.out = own.whole->out.slice(own.rows.first, own.rows.count);
       task.function = function;
       matrix.product().multiply(task);
     });
@@ -156,9 +152,19 @@ public:
   }
 
 private:
+  /// A block of a product's rows, with a task for each panel.
+  struct piece {
+    const product* whole;
+    row_range rows;
+    row_range tasks;
+  };
+
   struct alignas(64) row_block {
     page_memory memory;
-    const product* source = nullptr;  ///< The piece whose rows it holds.
+    panel_addends addends;
+    const piece* source = nullptr;  ///< Whose rows it holds.
+
+    float* packed_rows() const { return reinterpret_cast<float*>(memory.data()); }
   };
 
   static const packed_matrix& matrix_of(const product& job) {
@@ -172,14 +178,36 @@ private:
 
   void divide_rows(std::span<const product> products, int most_rows) {
     pieces_.clear();
-    for (const auto& [out, in, weights] : products) {
-      const std::int64_t blocks = divide_up(in.rows, most_rows);
+    row_range tasks;
+    for (const product& job : products) {
+      const std::int64_t blocks = divide_up(job.out.rows, most_rows);
       for (std::int64_t block = 0; block < blocks; ++block) {
-        const auto first = static_cast<int>(in.rows * block / blocks);
-        const auto rows = static_cast<int>(in.rows * (block + 1) / blocks) - first;
-        pieces_.push_back({out.slice(first, rows), in.slice(first, rows), weights});
+        const auto first = static_cast<int>(job.out.rows * block / blocks);
+        const auto rows = static_cast<int>(job.out.rows * (block + 1) / blocks) - first;
+        tasks = {tasks.end(), matrix_of(job).panels()};
+        pieces_.push_back({&job, {first, rows}, tasks});
       }
     }
+  }
+
+  /// Readies a thread's block for a task. Each thread packs the rows for itself, which is cheaper
+  /// than a barrier.
+  const piece& fill_block(row_block& block, int task) const {
+    if (const piece* held = block.source;
+        held != nullptr && task >= held->tasks.first && task < held->tasks.end()) {
+      return *held;
+    }
+    const piece& own = *std::ranges::partition_point(
+        pieces_, [task](const piece& each) { return each.tasks.end() <= task; });
+    const product& job = *own.whole;
+    const packed_matrix& matrix = matrix_of(job);
+    const bool picks = job.picked != nullptr;
+    matrix.product().pack_rows(block.packed_rows(),
+                               job.in.slice(picks ? 0 : own.rows.first, own.rows.count),
+                               picks ? job.picked + own.rows.first : nullptr, matrix.steps());
+    block.addends.begin_block(own.rows, job.updates, kernels_.lanes);
+    block.source = &own;
+    return own;
   }
 
   void divide_queries(row_range rows, int group, std::vector<query_range>& into) {
@@ -194,8 +222,8 @@ private:
   }
 
   kernel_set kernels_;
-  std::vector<product> pieces_;        ///< Of the current products, each a block of rows.
-  std::vector<row_block> row_blocks_;  ///< By thread.
+  std::vector<piece> pieces_;                             ///< Of the current products.
+  std::vector<row_block> row_blocks_;                     ///< By thread.
   std::array<std::vector<query_range>, 2> query_ranges_;  ///< By micro-batch.
 };
 

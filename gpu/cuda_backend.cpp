@@ -6,6 +6,7 @@
 #include "gpu/attention_memory.hpp"
 #include "gpu/attention_planner.hpp"
 #include "gpu/check.hpp"
+#include "gpu/device_adapters.hpp"
 #include "gpu/device_choice.hpp"
 #include "gpu/device_kv_storage.hpp"
 #include "gpu/device_matrix.hpp"
@@ -104,6 +105,16 @@ public:
     return std::make_unique<device_kv_storage>(shape, blocks, facts_, stream());
   }
 
+  void load_adapter(adapter_slot slot, std::span<const matrix_update> updates) override {
+    bind_thread();
+    adapters_->load(slot, updates, uploader_);
+  }
+
+  void unload_adapter(adapter_slot slot) override {
+    cudaSetDevice(facts_.index);  // A failure is for the next step to report.
+    adapters_->unload(slot);
+  }
+
   void write(tensor_view to, std::span<const float> values) override {
     TROUPE_ASSERT(values.size() == to.size());
     bind_thread();
@@ -129,6 +140,9 @@ public:
   void reserve(const step_limits& limits) override {
     bind_thread();
     steps_ = std::make_unique<step_resources>(stream(), limits, facts_.multiprocessors);
+    if (limits.adapters.slots > 0) {
+      adapters_ = std::make_unique<device_adapters>(stream(), limits);
+    }
   }
 
   void end_warm_up(const forward_pass& forward) override {
@@ -137,8 +151,11 @@ public:
       team_->end_warm_up();
     }
     multiplier_.end_trials();
-    graphs_.record(std::min(steps_->limits.slots, steps_->limits.rows),
-                   [&](int rows) { enqueue_step(graph_extent(rows), forward); });
+    graphs_.record(std::min(steps_->limits.slots, steps_->limits.rows), adapters_ != nullptr,
+                   [&](graph_key key) {
+                     applies_adapters_ = key.applies_adapters;
+                     enqueue_step(graph_extent(key.rows), forward);
+                   });
   }
 
   void submit(const batch& step, const forward_pass& forward) override {
@@ -150,6 +167,8 @@ public:
     const step_extent extent = padded > 0
                                    ? graph_extent(padded)
                                    : steps_->limits.split.extent_of(step.rows(), outputs, round);
+    // NCCL wants the same graph on all ranks, and a replica does not know the others' adapters.
+    applies_adapters_ = adapters_ && (has_adapters(step) || (padded > 0 && step.agreed_round));
     try {
       if (team_) {
         team_->begin_step();
@@ -159,7 +178,7 @@ public:
       }
       steps_->queue.begin(step, extent, steps_->planner.plan(step.runs, extent.split_row));
       if (padded > 0) {
-        graphs_.replay(padded);
+        graphs_.replay({padded, applies_adapters_});
       } else {
         enqueue_step(extent, forward);
       }
@@ -210,6 +229,18 @@ public:
     const auto& matrix = static_cast<const device_matrix&>(weights);
     TROUPE_ASSERT(in.type == matrix.weights().type);
     multiplier_.multiply({out, in, matrix.weights(), matrix.finish(function)});
+  }
+
+  void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                      activation function, const adapter_params& params) override {
+    if (!applies_adapters_) {
+      linear(out, in, weights, function);
+      return;
+    }
+    const auto& matrix = static_cast<const device_matrix&>(weights);
+    TROUPE_ASSERT(in.type == matrix.weights().type);
+    adapters_->multiply(multiplier_, {out, in, matrix.weights(), matrix.finish(function)}, step_,
+                        params);
   }
 
   void route(tensor_view routes, tensor_view scores, int first_row,
@@ -286,9 +317,11 @@ private:
   multiplier multiplier_{stream()};
   std::vector<device_tensor> tensors_;
   std::unique_ptr<step_resources> steps_;
+  std::unique_ptr<device_adapters> adapters_;  ///< Null without slots.
   step_graphs graphs_{stream()};
   step_view step_;
   int split_row_ = 0;
+  bool applies_adapters_ = false;
 };
 
 }  // namespace

@@ -20,20 +20,25 @@ int next_size(int size) {
 
 }  // namespace
 
-void step_graphs::record(int max_rows, const std::function<void(int)>& enqueue_step) {
+void step_graphs::record(int max_rows, bool has_adapters,
+                         const std::function<void(graph_key)>& enqueue_step) {
   const int largest = std::min(max_rows, largest_graph_rows);
-  for (int size = 1; !by_size_.contains(largest); size = std::min(next_size(size), largest)) {
-    by_size_[size] = capture([&] { enqueue_step(size); });
+  for (int size = 1; size_for(largest) == 0; size = std::min(next_size(size), largest)) {
+    for (const graph_key key : {graph_key{size}, {size, true}}) {
+      if (has_adapters || !key.applies_adapters) {
+        graphs_[key] = capture([&] { enqueue_step(key); });
+      }
+    }
   }
 }
 
 int step_graphs::size_for(int rows) const {
-  const auto found = by_size_.lower_bound(rows);
-  return found != by_size_.end() ? found->first : 0;
+  const auto found = graphs_.lower_bound({rows});
+  return found != graphs_.end() ? found->first.rows : 0;
 }
 
-void step_graphs::replay(int size) const {
-  check(cudaGraphLaunch(by_size_.at(size).get(), stream_), "run a step");
+void step_graphs::replay(graph_key key) const {
+  check(cudaGraphLaunch(graphs_.at(key).get(), stream_), "run a step");
 }
 
 step_graphs::executable step_graphs::capture(const std::function<void()>& enqueue) const {

@@ -7,18 +7,24 @@
 
 namespace troupe::gpu {
 
+struct graph_key {
+  int rows = 0;  ///< Each of them is an output.
+  bool applies_adapters = false;
+
+  auto operator<=>(const graph_key&) const = default;
+};
+
 /// A decoding step's launches, recorded once for each of a few batch sizes.
 class step_graphs {
 public:
   explicit step_graphs(cudaStream_t stream) : stream_(stream) {}
 
-  /// `enqueue_step(rows)` launches a step with so many rows and outputs.
-  void record(int max_rows, const std::function<void(int)>& enqueue_step);
+  void record(int max_rows, bool has_adapters, const std::function<void(graph_key)>& enqueue_step);
 
   /// The smallest recorded size that holds so many rows, or 0.
   int size_for(int rows) const;
 
-  void replay(int size) const;
+  void replay(graph_key key) const;
 
 private:
   using executable = owned<cudaGraphExec_t, cudaGraphExecDestroy>;
@@ -26,7 +32,7 @@ private:
   executable capture(const std::function<void()>& enqueue) const;
 
   cudaStream_t stream_;
-  std::map<int, executable> by_size_;
+  std::map<graph_key, executable> graphs_;
 };
 
 }  // namespace troupe::gpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
+#include "model/adapter_loading.hpp"
 
 namespace troupe {
 
@@ -32,7 +33,8 @@ decoder::decoder(std::unique_ptr<backend> device, const model_spec& spec, const 
   if (!spec.rope_frequencies.empty()) {
     parts_.rope_frequencies = device_->upload(spec.rope_frequencies);
   }
-  device_->reserve(shape.limits);
+  parts_.limits.widest_adapted_matrix = widest_adapted_matrix(spec, share);
+  device_->reserve(parts_.limits);
   if (communicator* team = device_->team()) {
     team->reserve(parts_.room.update.size());
   }
@@ -79,6 +81,10 @@ bool decoder::is_done() {
 
 std::vector<sampled_token> decoder::collect() {
   return or_abort_team([&] { return device_->collect(); });
+}
+
+void decoder::load_adapter(adapter_slot slot, const adapter_weights& weights) {
+  load_adapter_share(parts_, slot, weights);
 }
 
 }  // namespace troupe

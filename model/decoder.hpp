@@ -23,6 +23,8 @@ public:
   bool is_done() override;
   std::vector<sampled_token> collect() override;
   std::vector<std::int64_t> take_expert_tokens() override { return device_->take_expert_tokens(); }
+  void load_adapter(adapter_slot slot, const adapter_weights& weights) override;
+  void unload_adapter(adapter_slot slot) override { device_->unload_adapter(slot); }
   block_access& blocks() override { return *parts_.kv; }
 
 private:

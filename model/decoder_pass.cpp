@@ -66,8 +66,8 @@ private:
     if (rows_.rows().count == 0) {
       return;
     }
-    device_.linear(rows_.real(room_.qkv), rows_.real_in(room_.normed), *weights().qkv,
-                   activation::none);
+    device_.adapted_linear(rows_.real(room_.qkv), rows_.real_in(room_.normed), *weights().qkv,
+                           activation::none, updates_of(adapted_matrix::qkv));
     device_.store_heads(*parts_.kv, layer_, whole(room_.qkv),
                         {weights().query_norm, weights().key_norm, room_.rotations,
                          room_.rebased_rotations, room_.rebased_queries, rows_.index()});
@@ -87,8 +87,8 @@ private:
                      {parts_.spec.attention_scale, parts_.spec.windows[layer_],
                       room_.rebased_queries, rows_.index()});
       const tensor_view attended = drops_rows ? keep_outputs() : rows_.real(room_.attended);
-      device_.linear(rows_.real_in(room_.update), attended, *weights().attention_output,
-                     activation::none);
+      device_.adapted_linear(rows_.real_in(room_.update), attended, *weights().attention_output,
+                             activation::none, updates_of(adapted_matrix::attention_output));
     }
     has_update_ = true;
     sum(rows_.of(replica, room_.update), replica);
@@ -109,6 +109,7 @@ private:
   /// Gives what they have attended to.
   tensor_view keep_outputs() {
     rows_ = micro_batch(0, {extent_.outputs, extent_.outputs}, parts_.share);
+    has_only_outputs_ = true;
     residual_ = room_.output_residual;
     device_.select_outputs(rows_.real(residual_), whole(room_.residual));
     device_.select_outputs(rows_.real(room_.output_inputs), whole(room_.attended));
@@ -132,20 +133,33 @@ private:
 
   void widen() {
     if (weights().up != nullptr) {
-      device_.linear(inner(), rows_.of(team, room_.normed), *weights().up,
-                     parts_.spec.feed_forward_activation);
+      feed_forward(inner(), rows_.of(team, room_.normed), *weights().up,
+                   parts_.spec.feed_forward_activation, adapted_matrix::up);
     }
   }
 
   void narrow() {
     const tensor_view update = rows_.of(team, room_.update);
     if (weights().down != nullptr) {
-      device_.linear(update, inner(), *weights().down, activation::none);
+      feed_forward(update, inner(), *weights().down, activation::none, adapted_matrix::down);
     }
     if (weights().router != nullptr) {
       mix_experts(update, rows_.of(team, room_.normed), rows_.of(team, room_.routes));
     }
     sum(update, team);
+  }
+
+  void feed_forward(tensor_view out, tensor_view in, const weight_matrix& matrix,
+                    activation function, adapted_matrix which) {
+    if (parts_.adapts_feed_forward(layer_)) {
+      device_.adapted_linear(out, in, matrix, function, updates_of(which));
+    } else {
+      device_.linear(out, in, matrix, function);
+    }
+  }
+
+  adapter_params updates_of(adapted_matrix matrix) const {
+    return {matrix_number(layer_, matrix), rows_.rows().first, has_only_outputs_};
   }
 
   /// The room is as wide as the widest layer's.
@@ -203,6 +217,7 @@ private:
   tensor_view residual_;
   int layer_ = 0;
   bool has_update_ = false;
+  bool has_only_outputs_ = false;
   bool is_exchanging_ = false;
   bool is_over_ = false;
 };

@@ -15,6 +15,11 @@ struct decoder_parts {
   step_tensors room;
   const float* rope_frequencies = nullptr;
   std::unique_ptr<kv_storage> kv;
+
+  /// One that replicas share computes rows whose adapters the rank does not know.
+  bool adapts_feed_forward(int layer) const {
+    return !spec.has_experts(layer) && share.in_team.size == share.in_replica.size;
+  }
 };
 
 /// The forward pass of every family, on any backend and under any layout.

@@ -15,6 +15,9 @@ void check_load_matrix(examination& exam);
 void check_linear(examination& exam);
 void check_linear_invariance(examination& exam);
 
+void check_adapted_linear(examination& exam);
+void check_adapted_invariance(examination& exam);
+
 void check_route(examination& exam);
 void check_mix_experts(examination& exam);
 void check_experts_invariance(examination& exam);

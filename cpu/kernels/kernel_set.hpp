@@ -40,6 +40,8 @@ struct panel_task {
   const std::byte* panel = nullptr;
   const float* bias = nullptr;         ///< For the panel's outputs; may be null.
   const float* packed_rows = nullptr;  ///< From `pack_rows`.
+  /// By row, what to add to its sums in the panel's order. Each may be null, and so may the list.
+  const float* const* addends = nullptr;
   tensor_view out;
   int first_column = 0;
   bool gated = false;  ///< The panel's first vector holds the gates of its second.
@@ -51,8 +53,9 @@ struct product_kernels {
   panel_format format = panel_format::f32;
   /// Writes a panel from its 2 * `lanes` rows of `steps` units.
   void (*pack_panel)(std::byte* panel, const std::byte* const* rows, int steps) = nullptr;
-  /// Lays out activations for `multiply`, in `rows.rows * steps` words.
-  void (*pack_rows)(float* packed, tensor_view rows, int steps) = nullptr;
+  /// Lays out activations for `multiply`, in `rows.rows * steps` words. Unless `picked` is null,
+  /// it says where each row lies.
+  void (*pack_rows)(float* packed, tensor_view rows, const int* picked, int steps) = nullptr;
   void (*multiply)(const panel_task& task) = nullptr;
 };
 

@@ -9,7 +9,7 @@ namespace troupe::kernels {
 
 /// Each tile's rows become [chunk][row][chunk_steps]: one stream, read at constant offsets.
 template <class V, panel_format Format>
-void pack_rows(float* packed, tensor_view rows, int steps) {
+void pack_rows(float* packed, tensor_view rows, const int* picked, int steps) {
   const row_tiles<V> tiles{rows.rows};
   const auto words_at = [&](const float* row, int step) {
     const auto inputs = [&](int first) { return V::load_first(row + first, rows.columns - first); };
@@ -24,8 +24,9 @@ void pack_rows(float* packed, tensor_view rows, int steps) {
     const int height = tiles.height(index);
     for (int chunk = 0; chunk < steps; chunk += chunk_steps) {
       for (int row = first_row; row < first_row + height; ++row) {
+        const float* from = rows.row(picked != nullptr ? picked[row] : row);
         for (int step = chunk; step < chunk + chunk_steps; step += V::lanes) {
-          V::store(packed, words_at(rows.row(row), step));
+          V::store(packed, words_at(from, step));
           packed += V::lanes;
         }
       }
@@ -78,9 +79,13 @@ template <class V, panel_format Format, int Rows>
 
 template <class V>
 void finish_row(const panel_task& task, int row, vector_pair<V> sums) {
-  if (task.bias != nullptr) {
-    sums = {sums.first + V::load(task.bias), sums.second + V::load(task.bias + V::lanes)};
-  }
+  const auto add = [&](const float* terms) {
+    if (terms != nullptr) {
+      sums = {sums.first + V::load(terms), sums.second + V::load(terms + V::lanes)};
+    }
+  };
+  add(task.addends != nullptr ? task.addends[row] : nullptr);
+  add(task.bias);
   const auto store = [&](int column, vector_of<V> value) {
     V::store_first(task.out.row(row) + column, task.out.columns - column, value);
   };

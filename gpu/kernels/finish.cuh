@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gpu/kernels/numbers.cuh"
 #include "gpu/kernels/product.hpp"
 
 namespace troupe::gpu {
@@ -24,6 +25,27 @@ __device__ inline float finish_output(const product_finish& finish, int stored_r
   };
   const float activated = activate(finish.function, biased(sum, stored_row));
   return finish.gated ? activated * biased(value_sum, stored_row + gate_group) : activated;
+}
+
+/// The output that a gated matrix's stored row is the gate or the value of.
+constexpr int gated_output(int stored_row) {
+  return stored_row / (2 * gate_group) * gate_group + stored_row % gate_group;
+}
+
+/// Takes one token's sums of a stored row and of the row a group further on.
+__device__ inline void store_outputs(const product_job& job, int row, int stored_row, float upper,
+                                     float lower) {
+  const auto put = [&](int output, int of_row, float sum) {
+    if (row < job.out.rows && output < job.out.columns) {
+      store(job.out, row, output, finish_output(job.finish, of_row, sum, lower));
+    }
+  };
+  if (job.finish.gated) {
+    put(gated_output(stored_row), stored_row, upper);
+  } else {
+    put(stored_row, stored_row, upper);
+    put(stored_row + gate_group, stored_row + gate_group, lower);
+  }
 }
 
 }  // namespace troupe::gpu

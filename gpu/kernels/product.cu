@@ -5,7 +5,6 @@
 #include "base/arithmetic.hpp"
 #include "gpu/kernels/finish.cuh"
 #include "gpu/kernels/launch.cuh"
-#include "gpu/kernels/numbers.cuh"
 #include "gpu/kernels/shared_tile.cuh"
 
 namespace troupe::gpu {
@@ -68,22 +67,6 @@ __device__ void multiply_stage(typename Tiling::warp_sums& sums,
         }
       }
     }
-  }
-}
-
-/// Takes one token's sums of a stored row and of the row a group further on.
-__device__ inline void store_outputs(const product_job& job, int row, int stored_row, float upper,
-                                     float lower) {
-  const auto put = [&](int output, int of_row, float sum) {
-    if (row < job.out.rows && output < job.out.columns) {
-      store(job.out, row, output, finish_output(job.finish, of_row, sum, lower));
-    }
-  };
-  if (job.finish.gated) {
-    put(stored_row / (2 * gate_group) * gate_group + stored_row % gate_group, stored_row, upper);
-  } else {
-    put(stored_row, stored_row, upper);
-    put(stored_row + gate_group, stored_row + gate_group, lower);
   }
 }
 

@@ -30,6 +30,7 @@ struct step_row {
   token_id token = 0;  ///< May be pending.
   int position = 0;
   int blocks_at = absent;  ///< The sequence's block table; absent in padding.
+  adapter_slot adapter = no_adapter;
   window_view window;
 };
 

@@ -1,5 +1,7 @@
 #include "gpu/cuda_backend.hpp"
 #include "selftest/checks.hpp"
+#include "selftest/random_matrix.hpp"
+#include "selftest/rig.hpp"
 #include "tests/emulator/emulator.hpp"
 #include "tests/support/catch.hpp"
 
@@ -37,6 +39,33 @@ TEST_CASE("experts run in graphs, whatever the order of the threads that sort th
   require_pass("experts_invariance", {.seed = 4});
   require_pass("rounds", {.seed = 5}, 1);
   CHECK(emulator::read_counters().graph_launches == 6);
+}
+
+TEST_CASE("adapters run in graphs that were recorded before they were loaded") {
+  require_pass("adapted_invariance", {.seed = 6, .blas = emulator::blas_order::split}, 1);
+  CHECK(emulator::read_counters().graph_launches > 0);
+}
+
+TEST_CASE("an adapter takes memory only while it is loaded, and none if it does not fit") {
+  emulator::reset({.memory = 1 << 24});
+  step_limits limits = selftest::cacheless_limits(1, 1, 1);
+  limits.adapters = {2, 64};
+  limits.widest_adapted_matrix = 8;
+  selftest::rig device([] { return gpu::open_cuda_backend(0); }, limits);
+  const auto matrix = device->load_matrix(selftest::random_matrix({8, 8}, number_type::bf16));
+  const std::vector<float> weights(64 * 8);
+  const matrix_update update{matrix.get(),
+                             {{0, adapted_matrix::qkv, 0, 8, 8, 64, 1, weights, weights}}};
+  const auto free_bytes = [&] { return device->memory().free_bytes; };
+  device->allocate(1, static_cast<int>(free_bytes() - 3000), number_type::int8);
+
+  device->load_adapter(0, {&update, 1});
+  CHECK(free_bytes() == 3000 - 2048);
+  CHECK_THAT(test::error_of([&] { device->load_adapter(1, {&update, 1}); }),
+             test::mentions("too little GPU memory: the adapter needs"));
+  device->unload_adapter(0);
+  CHECK(free_bytes() == 3000);
+  device->load_adapter(1, {&update, 1});
 }
 
 TEST_CASE("the arithmetic tells architectures and the emulator apart, and not sizes of memory") {

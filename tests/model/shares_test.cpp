@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <array>
+#include <numeric>
 
+#include "model/adapter_shares.hpp"
 #include "model/weight_shares.hpp"
 #include "tests/support/catch.hpp"
 
@@ -22,6 +25,58 @@ struct counting_source final : byte_source {
 void read_all(const matrix_source& matrix) {
   std::vector<std::byte> bytes(matrix.size_bytes());
   matrix_reader(matrix).read_rows(0, matrix.rows(), bytes.data(), bytes.size() / matrix.rows());
+}
+
+struct number_source final : byte_source {
+  void read(std::uint64_t offset, std::span<std::byte> into) const override {
+    std::ranges::copy(std::as_bytes(std::span(numbers)).subspan(offset, into.size()), into.begin());
+  }
+
+  std::vector<float> numbers;
+};
+
+/// The matrix that an update adds to one of so many rows.
+std::vector<float> multiplied(const low_rank_update& update, int rows) {
+  std::vector<float> sums(rows * update.inputs);
+  for (int i = 0; i < update.outputs * update.inputs; ++i) {
+    for (int rank = 0; rank < update.rank; ++rank) {
+      sums.at(update.first_output * update.inputs + i) +=
+          update.scale * update.expand.at(i / update.inputs * update.rank + rank) *
+          update.shrink.at(rank * update.inputs + i % update.inputs);
+    }
+  }
+  return sums;
+}
+
+/// Compares with the share of a checkpoint that holds the update's product in place of the matrix.
+void compare_shares(low_rank_update update, const std::vector<int>& part_rows,
+                    const model_spec& spec, const rank_share& share) {
+  update.rank = 3;
+  update.scale = 0.5F;
+  update.shrink.resize(update.rank * update.inputs);
+  update.expand.resize(update.rank * update.outputs);
+  std::iota(update.shrink.begin(), update.shrink.end(), 1.0F);
+  std::iota(update.expand.begin(), update.expand.end(), 2.0F);
+  const auto file = std::make_shared<number_source>();
+  file->numbers = multiplied(update, std::accumulate(part_rows.begin(), part_rows.end(), 0));
+  const auto matrix_in = [&](weight_sources& weights) {
+    auto& layer = weights.layers.front();
+    return std::array{&layer.qkv, &layer.attention_output, &layer.up, &layer.down}.at(
+        static_cast<int>(update.matrix));
+  };
+  weight_sources whole;
+  whole.layers.emplace_back();
+  for (std::size_t offset = 0; const int rows : part_rows) {
+    matrix_in(whole)->parts.push_back({number_type::f32, {rows, update.inputs}, file, offset});
+    offset += sizeof(float) * rows * update.inputs;
+  }
+  weight_sources cut = cut_share(whole, spec, share);
+  const matrix_source& own = *matrix_in(cut);
+  std::vector<float> expected(own.rows() * own.inputs());
+  matrix_reader(own).read_rows(0, own.rows(), reinterpret_cast<std::byte*>(expected.data()),
+                               sizeof(float) * own.inputs());
+  CAPTURE(update.matrix, update.first_output, update.outputs);
+  CHECK(multiplied(cut_share(update, spec, share), own.rows()) == expected);
 }
 
 }  // namespace
@@ -90,4 +145,29 @@ TEST_CASE("the ranks together read each weight once") {
     }
   }
   CHECK(std::ranges::count(file->reads, 1) == std::ssize(file->reads));
+}
+
+TEST_CASE("a rank's share of an update is the update of its share of the matrix") {
+  const model_spec spec{.layers = 1,
+                        .hidden_size = 5,
+                        .heads = 6,
+                        .kv_heads = 2,
+                        .head_size = 2,
+                        .feed_forward_size = 19,
+                        .gated = true};
+  using enum adapted_matrix;
+  // With three or more, some hold the same KV head.
+  const int ranks = GENERATE(1, 2, 3, 5);
+  for (int rank = 0; rank < ranks; ++rank) {
+    CAPTURE(ranks, rank);
+    const rank_share share(spec, {{ranks}}, rank);
+    for (const auto& [first, outputs] : {row_range{0, 12}, {12, 4}, {16, 4}, {0, 20}}) {
+      compare_shares({0, qkv, first, outputs, 5}, {12, 4, 4}, spec, share);
+    }
+    for (const auto& [first, outputs] : {row_range{0, 19}, {19, 19}, {0, 38}}) {
+      compare_shares({0, up, first, outputs, 5}, {19, 19}, spec, share);
+    }
+    compare_shares({0, attention_output, 0, 5, 12}, {5}, spec, share);
+    compare_shares({0, down, 0, 5, 19}, {5}, spec, share);
+  }
 }

@@ -79,6 +79,18 @@ public:
                                              changes_);
   }
 
+  void load_adapter(adapter_slot slot, std::span<const matrix_update> updates) override {
+    std::vector<matrix_update> copy(updates.begin(), updates.end());
+    for (matrix_update& matrix : copy) {
+      for (low_rank_update& part : matrix.parts) {
+        call(changes_.update, part);
+      }
+    }
+    plain_->load_adapter(slot, copy);
+  }
+
+  void unload_adapter(adapter_slot slot) override { plain_->unload_adapter(slot); }
+
   void write(tensor_view to, std::span<const float> values) override {
     const selftest::table numbers{to.rows, to.columns, {values.begin(), values.end()}};
     plain_->write(to, rounded(numbers, to.type).values);
@@ -134,6 +146,14 @@ public:
               activation function) override {
     plain_->linear(out, in, weights, function);
     finish("linear", out);
+  }
+
+  void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                      activation function, const adapter_params& params) override {
+    adapter_params copy = params;
+    call(changes_.adapters, copy);
+    plain_->adapted_linear(out, in, weights, function, copy);
+    finish("adapted_linear", out);
   }
 
   void route(tensor_view routes, tensor_view scores, int first_row,

@@ -10,6 +10,8 @@ namespace troupe::test {
 /// How a backend differs from the plain one. Each may be empty.
 struct alterations {
   std::function<void(matrix_source&)> matrix;
+  std::function<void(low_rank_update&)> update;
+  std::function<void(adapter_params&)> adapters;
   std::function<void(batch&, bool is_warm)> step;
   std::function<void(sampling_params&)> sampling;
   std::function<void(attention_params&)> attention;

@@ -39,9 +39,9 @@ alterations in_each_choice(const std::function<void(sampled_token&)>& change) {
 }
 
 /// Each has a check of the same name.
-constexpr std::array operations = {"embed",       "rotations",   "normalize",      "linear",
-                                   "store_heads", "attend",      "select_outputs", "route",
-                                   "mix_experts", "join_columns"};
+constexpr std::array operations = {"embed",       "rotations",    "normalize",      "linear",
+                                   "store_heads", "attend",       "select_outputs", "route",
+                                   "mix_experts", "join_columns", "adapted_linear"};
 
 }  // namespace
 
@@ -104,6 +104,38 @@ TEST_CASE("a device's error fails the check, with its message and its case") {
 TEST_CASE("a matrix with its parts out of order is found") {
   CHECK(catches("load_matrix",
                 {.matrix = [](matrix_source& source) { std::ranges::reverse(source.parts); }}));
+}
+
+TEST_CASE("an update with a wrong scale or place, or a lost rank, is found") {
+  using change = void (*)(low_rank_update&);
+  for (const change fault : std::initializer_list<change>{
+           [](low_rank_update& part) { part.scale *= 1.001F; },
+           [](low_rank_update& part) { part.first_output = 0; },
+           [](low_rank_update& part) { part.matrix = adapted_matrix::up; },
+           [](low_rank_update& part) {
+             std::fill_n(part.shrink.rbegin(), part.rank == 512 ? part.inputs : 0, 0.0F);
+           }}) {
+    CHECK(catches("adapted_linear", {.update = fault}));
+  }
+}
+
+TEST_CASE("an adapter that reaches the wrong rows, or depends on the batch, is found") {
+  const auto found = [](const alterations& changes) {
+    return finding("adapted_invariance", changes);
+  };
+  CHECK_THAT(found({.adapters = [](adapter_params& params) { params.first_row = 0; }}),
+             mentions("later rows"));
+  CHECK_THAT(found({.adapters = [](adapter_params& params) { params.counts_outputs = false; }}),
+             mentions("7 outputs"));
+  const auto nudge = [](int least_rows, int most_rows, int row) {
+    return after("adapted_linear", [=](tensor_view out) {
+      if (out.rows >= least_rows && out.rows <= most_rows) {
+        out.row(row)[0] = std::nextafter(out.row(row)[0], INFINITY);
+      }
+    });
+  };
+  CHECK_THAT(found(nudge(1, 1, 0)), mentions("1 decoded rows"));
+  CHECK_THAT(found(nudge(20, 260, 1)), mentions("rows without an update"));
 }
 
 TEST_CASE("attention that misses one position in a thousand is found, even in bf16") {

@@ -132,6 +132,24 @@ cudaError_t cudaFree(void* start) {
   return api_call([&](machine& host) { release(host, start, false); });
 }
 
+cudaError_t cudaMallocAsync(void** start, std::size_t size, cudaStream_t handle) {
+  return api_call([&](machine& host) {
+    *start = allocate(host, host.stream_at(handle)->owner().number, size);
+  });
+}
+
+cudaError_t cudaFreeAsync(void* start, cudaStream_t handle) {
+  return api_call([&](machine& host) {
+    stream& queue = *host.stream_at(handle);
+    host.forbid_in_captures("memory is freed during a capture");
+    const char* const complaint = "what is freed is not an allocation of the stream's device";
+    require(host.memory.owner_of(start) == queue.owner().number, cudaErrorInvalidValue, complaint);
+    queue.enqueue(activity::copy, [&host, start, complaint] {
+      require(host.memory.release(start), cudaErrorInvalidValue, complaint);
+    });
+  });
+}
+
 cudaError_t cudaFreeHost(void* start) {
   return api_call([&](machine& host) { release(host, start, true); });
 }

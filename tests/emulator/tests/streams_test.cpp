@@ -137,3 +137,15 @@ TEST_CASE("each device has its own memory, and running out is an error that pass
   must(cudaFree(most));
   CHECK(free_bytes() == 1000);
 }
+
+TEST_CASE("memory that a stream frees lasts until the stream gets there") {
+  cudaStream_t stream = start_emulator({.memory = 1000});
+  void* first = nullptr;
+  void* second = nullptr;
+  must(cudaMallocAsync(&first, 600, stream));
+  must(cudaMemsetAsync(first, 0, 600, stream));
+  must(cudaFreeAsync(first, stream));
+  CHECK(cudaMallocAsync(&second, 600, stream) == cudaErrorMemoryAllocation);
+  must(cudaStreamSynchronize(stream));
+  must(cudaMallocAsync(&second, 600, stream));
+}
