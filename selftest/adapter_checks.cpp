@@ -244,7 +244,11 @@ void compare_batches(examination& exam, const adapted_case& shape) {
     }
   }
 
-  const forward_pass forward = [&](step_extent extent) { on.multiply(extent.rows, all_rows); };
+  const forward_pass forward = [&](step_extent extent) {
+    if (extent.has_layers()) {
+      on.multiply(extent.rows, all_rows);
+    }
+  };
   on.device->end_warm_up(forward);
   on.device->submit(single_run(1), forward);
   for (adapter_slot adapter = 0; adapter < adapter_count; ++adapter) {

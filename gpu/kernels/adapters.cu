@@ -95,10 +95,11 @@ struct lane_rows {
 };
 
 /// A lane loads 8 neighbouring numbers, where the instruction expects pairs that lie apart. That
-/// only reorders a sum's terms, since both operands are loaded so.
-template <number_type Type>
+/// only reorders a sum's terms, since both operands are loaded so. The loads of `Ahead` rounds
+/// may be in flight at once.
+template <number_type Type, int Ahead>
 __device__ void multiply(warp_sums& sums, const lane_rows& from, int first_column, int end) {
-#pragma unroll 4
+#pragma unroll Ahead
   for (int start = first_column; start < end; start += depth) {
     const int column = start + lane_index() % 4 * rank_multiple;
     const auto fetch = [&](const std::uint16_t* row) {
@@ -134,7 +135,7 @@ __device__ void shrink_tile(const adapter_job& job, const device_update& update,
   const int share = round_up(divide_up(in.columns, spans_for(in.columns) * warps), depth);
   const int first_column = (span * warps + warp_index()) * share;
   warp_sums sums = {};
-  multiply<Type>(sums, from, first_column, min(in.columns, first_column + share));
+  multiply<Type, 4>(sums, from, first_column, min(in.columns, first_column + share));
 
   auto& parked = *reinterpret_cast<parked_sums*>(ptx::shared_memory());
 #pragma unroll
@@ -218,7 +219,7 @@ __device__ void add_part(warp_sums& totals, const product_job& product, int rank
   from.take_inputs(rows, reinterpret_cast<std::uint16_t*>(ptx::shared_memory()) + part.first_rank,
                    staged_pitch(ranks));
   warp_sums sums = {};
-  multiply<Type>(sums, from, 0, part.rank);
+  multiply<Type, 1>(sums, from, 0, part.rank);
 #pragma unroll
   for (int i = 0; i < 4 * row_parts; ++i) {
     if ((i % 4 < 2 ? from.upper_weights : from.lower_weights) != nullptr) {
@@ -252,7 +253,7 @@ __device__ void expand_tile(const adapter_job& job, const device_update& update,
 }
 
 template <number_type Type>
-__global__ void __launch_bounds__(threads, 2) tiled_expand(adapter_job job) {
+__global__ void __launch_bounds__(threads, 3) tiled_expand(adapter_job job) {
   const int stride = static_cast<int>(gridDim.x) * warps * tile_weights;
   for_own_updates(job, [&](const device_update& update, row_set rows) {
     stage_shrunk<Type>(job, update.ranks, rows);

@@ -13,6 +13,8 @@ struct alterations {
   std::function<void(low_rank_update&)> update;
   std::function<void(adapter_params&)> adapters;
   std::function<void(batch&, bool is_warm)> step;
+  std::function<void(batch&)> late_masks;  ///< What `choose` is given.
+  std::function<void(readout_params&)> readout;
   std::function<void(sampling_params&)> sampling;
   std::function<void(attention_params&)> attention;
   std::function<void(embed_params&)> embedding;
