@@ -61,8 +61,13 @@ std::unique_ptr<backend> make_cpu_backend(const cpu_options& options) {
   std::erase_if(sets, [&](const kernel_set& set) {
     return options.f32_products && set.bf16_product.format == panel_format::bf16_pairs;
   });
-  return sets.empty() ? make_plain_backend(options.threads)
-                      : make_tuned_backend(sets.back(), options.threads);
+  auto device = sets.empty() ? make_plain_backend(options.threads)
+                             : make_tuned_backend(sets.back(), options.threads);
+  // A model's 16-bit weights lose nothing as they are stored, but an f32 adapter would.
+  if (options.f32_products) {
+    static_cast<host_backend&>(*device).hold_adapters_in_f32();
+  }
+  return device;
 }
 
 std::vector<std::unique_ptr<backend>> make_cpu_team(const cpu_options& options,

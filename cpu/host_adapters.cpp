@@ -20,7 +20,9 @@ void host_adapters::load(adapter_slot slot, std::span<const matrix_update> updat
   auto loaded = std::make_unique<adapter>();
   loaded->by_matrix.resize(matrices_);
   for (const matrix_update& each : updates) {
-    const stacked_update stacked(each, static_cast<const host_matrix&>(*each.base).form());
+    matrix_form form = static_cast<const host_matrix&>(*each.base).form();
+    form.type = holds_f32_ ? number_type::f32 : form.type;
+    const stacked_update stacked(each, form);
     loaded->by_matrix.at(each.number()) = {make(stacked.shrink, loaded->arena),
                                            make(stacked.expand, loaded->arena), stacked.scales};
   }

@@ -25,6 +25,7 @@ public:
   using matrix_maker =
       std::function<std::unique_ptr<weight_matrix>(const matrix_source&, page_arena&)>;
 
+  void hold_in_f32() { holds_f32_ = true; }
   void reserve(const step_limits& limits);
   void load(adapter_slot slot, std::span<const matrix_update> updates, const matrix_maker& make);
   void unload(adapter_slot slot) { slots_.at(slot).reset(); }
@@ -48,6 +49,7 @@ private:
 
   void sort_rows(std::span<const adapter_slot> adapter_of_row, int matrix);
 
+  bool holds_f32_ = false;
   int matrices_ = 0;
   std::vector<std::unique_ptr<adapter>> slots_;
   // The step at hand. Both are empty if none of its runs has an adapter.

@@ -19,6 +19,7 @@ class host_backend : public backend {
 public:
   thread_pool& pool() { return pool_; }
   void join(std::unique_ptr<communicator> peers) { team_ = std::move(peers); }
+  void hold_adapters_in_f32() { adapters_.hold_in_f32(); }
 
   memory_status memory() const override;
   bool is_accelerator() const override { return false; }
