@@ -10,6 +10,7 @@ namespace troupe::gpu {
 struct graph_key {
   int rows = 0;  ///< Each of them is an output.
   step_part part = step_part::whole;
+  bool applies_adapters = false;  ///< Only the layers do.
 
   auto operator<=>(const graph_key&) const = default;
 };
@@ -20,7 +21,7 @@ class step_graphs {
 public:
   explicit step_graphs(cudaStream_t stream) : stream_(stream) {}
 
-  void record(int max_rows, const std::function<void(graph_key)>& enqueue_part);
+  void record(int max_rows, bool has_adapters, const std::function<void(graph_key)>& enqueue_part);
 
   /// The smallest recorded size that holds so many rows, or 0.
   int size_for(int rows) const;
