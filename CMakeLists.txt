@@ -29,6 +29,7 @@ troupe_library(base nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads
 troupe_library(text troupe_base PkgConfig::pcre2 PkgConfig::utf8proc)
 target_link_libraries(troupe_text PRIVATE xgrammar)
 troupe_library(model troupe_base CURL::libcurl OpenSSL::Crypto PkgConfig::xxhash)
+target_link_libraries(troupe_model PRIVATE PkgConfig::pcre2)
 troupe_library(cache troupe_base CURL::libcurl OpenSSL::Crypto PkgConfig::xxhash PkgConfig::hiredis)
 troupe_library(engine troupe_base troupe_text troupe_cache)
 troupe_library(cpu troupe_base)

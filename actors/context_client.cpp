@@ -29,6 +29,7 @@ public:
   }
 
   std::uint64_t number() const { return granted_.hold; }
+  bool is_adapted() const { return !granted_.snapshot.scope.adapter.empty(); }
 
   void write_blocks(const context_service::block_filler& fill) const {
     std::vector<std::byte> bytes(blocks_.block_bytes());
@@ -102,8 +103,12 @@ void context_client::remove(const std::string& id) {
 }
 
 std::unique_ptr<held_context> context_client::hold(const std::string& id) {
-  return std::make_unique<block_hold>(home_of(id),
-                                      context_command{.verb = context_verb::hold, .id = id});
+  auto held = std::make_unique<block_hold>(home_of(id),
+                                           context_command{.verb = context_verb::hold, .id = id});
+  if (held->is_adapted()) {
+    throw error("a context of an adapter cannot be exported, since an export names only the model");
+  }
+  return held;
 }
 
 context_info context_client::import(const context_label& label, context_content content,

@@ -45,6 +45,7 @@ public:
   virtual context_info rewind(const std::string& id, int tokens) = 0;
   virtual void remove(const std::string& id) = 0;
 
+  /// For an export, so not of a context of an adapter.
   virtual std::unique_ptr<held_context> hold(const std::string& id) = 0;
 
   /// Makes a context of KV from outside, which never answers another prompt. The caller has checked

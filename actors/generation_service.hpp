@@ -29,7 +29,13 @@ public:
 /// It may still be called after the handle is gone.
 using stream_sink = std::function<void(stream_event)>;
 
-/// The actors as the HTTP layer sees them. No call blocks, and any thread may make one.
+struct adapter_request {
+  std::string name;
+  std::string path;
+  bool replaces = false;  ///< Whether the name may be in use.
+};
+
+/// The actors as the HTTP layer sees them. Any thread may call, and only `load_adapter` blocks.
 class generation_service {
 public:
   virtual ~generation_service() = default;
@@ -38,6 +44,10 @@ public:
   virtual std::unique_ptr<stream_handle> open(generation_request request, stream_sink sink) = 0;
 
   virtual context_service& contexts() = 0;
+
+  // Both throw `error`, and then leave the model's adapters as they were.
+  virtual void load_adapter(const adapter_request& request) = 0;
+  virtual void unload_adapter(const std::string& name) = 0;
 
   /// For a request with this model's fingerprint. Throws `error` if the cache shares nothing.
   virtual std::unique_ptr<block_feed> open_feed(const prefill_request& request) = 0;

@@ -3,11 +3,13 @@
 // Every message between actors. All are plain values that serialize.
 
 #include <caf/actor.hpp>
+#include <caf/cow_tuple.hpp>
 #include <caf/replies_to.hpp>
 #include <caf/type_id.hpp>
 #include <caf/typed_actor.hpp>
 #include <vector>
 
+#include "base/adapter_weights.hpp"
 #include "base/batch.hpp"
 #include "base/error.hpp"
 #include "cache/block_loan.hpp"
@@ -57,10 +59,22 @@ struct withdrawal {
 /// The scheduler plans no more, and sends this back once its steps are done.
 struct last_call {};
 
+/// Fills a slot on all of a replica's ranks, or empties it if it brings no updates. It goes through
+/// the scheduler, behind the withdrawals of the slot's last sequences. The reply has no message if
+/// all went well.
+struct adapter_order {
+  adapter_slot slot = no_adapter;
+  caf::cow_tuple<adapter_weights> shared_weights;  ///< So that no rank needs a copy.
+
+  const adapter_weights& weights() const { return std::get<0>(shared_weights.data()); }
+  bool unloads() const { return weights().updates.empty(); }
+};
+using adapter_handler = caf::replies_to<adapter_order>::with<error_info>;
+
 using scheduler_actor =
     caf::typed_actor<caf::reacts_to<deadline_check>, caf::reacts_to<admission>,
                      caf::reacts_to<withdrawal>, caf::reacts_to<credit>, caf::reacts_to<cache_news>,
-                     caf::replies_to<last_call>::with<last_call>>;
+                     caf::replies_to<last_call>::with<last_call>, adapter_handler>;
 
 // To the cache manager.
 
@@ -110,9 +124,10 @@ struct team_roster {
 };
 
 /// The worker of a replica's first rank, which leads the others.
-using worker_actor = caf::typed_actor<caf::replies_to<step_order>::with<step_result>,
-                                      caf::reacts_to<step_check>, caf::reacts_to<slot_release>,
-                                      caf::reacts_to<round_bid>, caf::reacts_to<team_roster>>;
+using worker_actor =
+    caf::typed_actor<caf::replies_to<step_order>::with<step_result>, caf::reacts_to<step_check>,
+                     caf::reacts_to<slot_release>, caf::reacts_to<round_bid>,
+                     caf::reacts_to<team_roster>, adapter_handler>;
 
 // From a leader to the workers of its other ranks: all that it does, in its order.
 
@@ -125,7 +140,7 @@ struct step_collection {};
 
 using follower_actor =
     caf::typed_actor<caf::reacts_to<step_submission>, caf::reacts_to<step_collection>,
-                     caf::reacts_to<slot_release>>;
+                     caf::reacts_to<slot_release>, adapter_handler>;
 
 /// Lists a type's fields for CAF, as members of `x`.
 #define TROUPE_FIELDS(type, ...)                                          \
@@ -143,14 +158,14 @@ TROUPE_FIELDS(sampling_params, x.logit_bias, x.penalty, x.temperature, x.min_p, 
 TROUPE_FIELDS(token_logprob, x.token, x.logprob)
 TROUPE_FIELDS(sampled_token, x.token, x.logprob, x.top, x.rank, x.logits, x.hidden_state)
 TROUPE_FIELDS(sequence_id, x.stream, x.choice)
-TROUPE_FIELDS(cache_scope, x.salt, x.private_name)
+TROUPE_FIELDS(cache_scope, x.salt, x.private_name, x.adapter)
 TROUPE_FIELDS(token_window, x.keep, x.size, x.dropped)
 TROUPE_FIELDS(window_ring, x.window, x.block_tokens, x.fixed_blocks)
 TROUPE_FIELDS(window_need, x.shape, x.revision, x.max_length)
 TROUPE_FIELDS(context_label, x.id, x.lifetime)
 TROUPE_FIELDS(context_turn, x.tokens, x.messages_json, x.variables_json, x.splits_special_tokens)
 TROUPE_FIELDS(context_content, x.tokens, x.turns, x.window)
-TROUPE_FIELDS(context_info, x.id, x.tokens, x.time_left, x.window)
+TROUPE_FIELDS(context_info, x.id, x.tokens, x.time_left, x.window, x.adapter)
 TROUPE_FIELDS(context_snapshot, x.content, x.scope, x.revision, x.kv_tokens, x.blocks)
 TROUPE_FIELDS(context_commit, x.sequence, x.label, x.revision, x.scope, x.content)
 TROUPE_FIELDS(commit_result, x.sequence, x.failure)
@@ -162,7 +177,7 @@ TROUPE_FIELDS(guide_spec, x.is_constrained, x.constraint, x.reasoning, x.min_tok
               x.bad_words)
 TROUPE_FIELDS(sequence_owner, x.priority, x.tenant)
 TROUPE_FIELDS(sequence_spec, x.id, x.sibling, x.owner, x.tokens, x.prompt_length, x.max_length,
-              x.end_tokens, x.sampling, x.guide, x.scope, x.context, x.is_kept, x.window,
+              x.end_tokens, x.sampling, x.guide, x.scope, x.adapter, x.context, x.is_kept, x.window,
               x.context_revision, x.split)
 TROUPE_FIELDS(credit, x.sequence, x.allowed_length)
 TROUPE_FIELDS(sequence_started, x.sequence, x.cached_tokens, x.recomputed_tokens)
@@ -187,6 +202,10 @@ TROUPE_FIELDS(deadline_check)
 TROUPE_FIELDS(admission, x.stream, x.sequences)
 TROUPE_FIELDS(withdrawal, x.sequences, x.commits)
 TROUPE_FIELDS(last_call)
+TROUPE_FIELDS(low_rank_update, x.layer, x.matrix, x.first_output, x.outputs, x.inputs, x.rank,
+              x.scale, x.shrink, x.expand)
+TROUPE_FIELDS(adapter_weights, x.updates)
+TROUPE_FIELDS(adapter_order, x.slot, x.shared_weights)
 TROUPE_FIELDS(context_inquiry, x.id)
 TROUPE_FIELDS(context_stock, x.has_id, x.is_full, x.pinned_tokens)
 TROUPE_FIELDS(subscription, x.scheduler)
@@ -251,6 +270,7 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::context_reply))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::loan_request))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::block_loan))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::last_call))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::adapter_order))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::context_inquiry))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::context_stock))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)

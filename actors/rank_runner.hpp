@@ -3,8 +3,10 @@
 #include <caf/error.hpp>
 #include <caf/sec.hpp>
 #include <exception>
+#include <set>
 
 #include "actors/metrics.hpp"
+#include "base/error.hpp"
 #include "base/log.hpp"
 #include "engine/step_runner.hpp"
 
@@ -34,6 +36,28 @@ public:
     return outcome;
   }
 
+  /// Without updates, the slot is emptied if it was filled. Gives no message if all went well.
+  error_info set_adapter(adapter_slot slot, const adapter_weights& weights) {
+    if (has_failure()) {
+      return {error_kind::unavailable, "the device has failed"};
+    }
+    try {
+      if (filled_slots_.contains(slot)) {
+        setup_.model->unload_adapter(slot);
+        filled_slots_.erase(slot);
+      }
+      if (!weights.updates.empty()) {
+        setup_.model->load_adapter(slot, weights);
+        filled_slots_.insert(slot);
+      }
+    } catch (const error& cause) {
+      return cause.info();
+    } catch (const std::bad_alloc&) {
+      return {error_kind::unavailable, "there is too little memory"};
+    }
+    return {};
+  }
+
   /// The model's memory must not be freed under a running step.
   void drain() {
     while (has_open_steps()) {
@@ -43,6 +67,7 @@ public:
 
 private:
   rank_setup setup_;
+  std::set<adapter_slot> filled_slots_;
 };
 
 inline caf::error report_worker_failure(std::exception_ptr& failure) {

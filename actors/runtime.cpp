@@ -5,6 +5,7 @@
 #include <caf/actor_system_config.hpp>
 #include <caf/send.hpp>
 
+#include "actors/adapter_loader.hpp"
 #include "actors/blocking_request.hpp"
 #include "actors/cache_actor.hpp"
 #include "actors/cache_feed.hpp"
@@ -14,6 +15,7 @@
 #include "actors/stream_actor.hpp"
 #include "actors/worker_actor.hpp"
 #include "base/arithmetic.hpp"
+#include "engine/adapter_registry.hpp"
 
 namespace troupe {
 namespace {
@@ -64,7 +66,7 @@ std::shared_ptr<tier_stack> stack_of(tier_list tiers, const block_access& device
 class runtime final : public generation_service {
 public:
   runtime(served_model description, placed_model model, const scheduler_limits& limits,
-          reuse_setup reuse)
+          reuse_setup reuse, adapter_setup adapters)
       : description_(std::move(description)),
         model_(std::move(model)),
         metrics_(description_.names.front(), replica_count(), limits.blocks),
@@ -78,7 +80,8 @@ public:
                         .shares_prefixes = reuse.shares_prefixes,
                         .model_fingerprint = std::move(reuse.model_fingerprint)},
         replicas_(start_replicas(limits, std::move(reuse.tiers), reuse.prefill)),
-        contexts_(replicas_, directory_, cache_settings_.context_blocks * limits.block_tokens) {}
+        contexts_(replicas_, directory_, cache_settings_.context_blocks * limits.block_tokens),
+        adapters_(std::move(adapters), description_, replicas_) {}
 
   ~runtime() override {
     // A worker that left in the middle of a round would keep the rest of its team waiting.
@@ -95,6 +98,10 @@ public:
   context_service& contexts() override { return contexts_; }
   std::string metrics() const override { return metrics_.text(); }
 
+  void load_first_adapters() { adapters_.load_those_of_the_start(); }
+  void load_adapter(const adapter_request& request) override { adapters_.load(request); }
+  void unload_adapter(const std::string& name) override { adapters_.unload(name); }
+
   std::string fault() const override {
     for (int index = 0; index < replica_count(); ++index) {
       if (const std::string cause = healths_[index].fault(); !cause.empty()) {
@@ -105,7 +112,7 @@ public:
   }
 
   std::unique_ptr<stream_handle> open(generation_request request, stream_sink sink) override {
-    auto route = std::make_shared<stream_route>(router_, replicas_, directory_);
+    auto route = std::make_shared<stream_route>(router_, replicas_, directory_, request.adapter);
     const stream_actor stream = spawn_stream(
         system_, stream_state(*description_.tokenizer, request), std::move(sink), route, metrics_);
     auto handle = std::make_unique<reader_end>(stream);
@@ -155,16 +162,22 @@ private:
   replica_list replicas_;
   context_directory directory_{replicas_};
   context_client contexts_;
+  adapter_loader adapters_;
   prompt_encoders encoders_{description_};
 };
 
 }  // namespace
 
 std::unique_ptr<generation_service> start_runtime(served_model description, placed_model model,
-                                                  const scheduler_limits& limits,
-                                                  reuse_setup reuse) {
-  return std::make_unique<runtime>(std::move(description), std::move(model), limits,
-                                   std::move(reuse));
+                                                  const scheduler_limits& limits, reuse_setup reuse,
+                                                  adapter_setup adapters) {
+  if (adapters.limits.slots > 0) {
+    description.adapters = std::make_shared<adapter_registry>();
+  }
+  auto started = std::make_unique<runtime>(std::move(description), std::move(model), limits,
+                                           std::move(reuse), std::move(adapters));
+  started->load_first_adapters();
+  return started;
 }
 
 }  // namespace troupe

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "actors/adapter_setup.hpp"
 #include "actors/generation_service.hpp"
 #include "base/placed_model.hpp"
 #include "cache/prefill/prefill_options.hpp"
@@ -20,9 +21,10 @@ struct reuse_setup {
 
 /// Starts the actors that serve one model. Destroying the service ends the open streams with an
 /// error and waits for the open steps; the streams' handles must be gone by then. `limits` are each
-/// replica's.
+/// replica's. Throws `error` if an adapter cannot be loaded.
 std::unique_ptr<generation_service> start_runtime(served_model description, placed_model model,
                                                   const scheduler_limits& limits,
-                                                  reuse_setup reuse = {});
+                                                  reuse_setup reuse = {},
+                                                  adapter_setup adapters = {});
 
 }  // namespace troupe

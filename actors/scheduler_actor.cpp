@@ -42,6 +42,13 @@ public:
         },
         [this](cache_news& news) { hear(std::move(news)); },
         [this](deadline_check) { check_steps(); },
+        [this](adapter_order& order) -> caf::result<error_info> {
+          // From the last call on, the worker is no longer told which sequences have left.
+          if (is_closing_) {
+            return error_info{error_kind::unavailable, "the model has stopped"};
+          }
+          return delegate(worker_, std::move(order));
+        },
         [this](last_call) {
           auto promise = make_response_promise<last_call>();
           last_call_ = promise;

@@ -20,8 +20,9 @@ struct shared_router {
 class stream_route {
 public:
   /// Only `router` has to outlive it; the others serve the encoder's calls.
-  stream_route(shared_router& router, const replica_list& replicas, context_directory& directory)
-      : router_(router), replicas_(replicas), directory_(directory) {}
+  stream_route(shared_router& router, const replica_list& replicas, context_directory& directory,
+               adapter_lease adapter)
+      : router_(router), replicas_(replicas), directory_(directory), adapter_(std::move(adapter)) {}
   stream_route(const stream_route&) = delete;
   stream_route& operator=(const stream_route&) = delete;
   ~stream_route() { finish(unfinished_); }
@@ -43,6 +44,7 @@ private:
   shared_router& router_;
   const replica_list& replicas_;
   context_directory& directory_;
+  adapter_lease adapter_;  ///< Ends only after the stream has withdrawn its sequences.
   std::optional<int> replica_;
   scheduler_actor scheduler_;
   std::shared_ptr<const context_site> site_;

@@ -1,5 +1,6 @@
 #include "actors/worker_actor.hpp"
 
+#include <caf/scoped_actor.hpp>
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 #include <caf/typed_response_promise.hpp>
@@ -43,6 +44,9 @@ public:
             runner_.release(slot);
           }
         },
+        [this](const adapter_order& order) {
+          return runner_.set_adapter(order.slot, order.weights());
+        },
     };
   }
 
@@ -75,6 +79,12 @@ public:
         [this](step_check) { check_steps(); },
         [this](const slot_release& ended) { release(ended); },
         [this](const team_roster& team) { join(team); },
+        [this](adapter_order& order) {
+          auto promise = make_response_promise<error_info>();
+          adapter_orders_.emplace_back(std::move(order), promise);
+          advance();
+          return promise;
+        },
         [this](const round_bid& heard) {
           rounds_.hear(heard.replica, heard.bid);
           advance();
@@ -83,6 +93,9 @@ public:
   }
 
   void on_exit() override {
+    for (auto& [order, promise] : std::exchange(adapter_orders_, {})) {
+      promise.deliver(error_info{error_kind::unavailable, "the model has stopped"});
+    }
     streams_.clear();
     waiting_.clear();
     promises_.clear();
@@ -123,6 +136,10 @@ private:
     for (;;) {
       while (runner_.should_collect()) {
         collect();
+      }
+      // After its bid, another replica may be in a collective, which an allocation can wait for.
+      if (!rounds_.has_bid()) {
+        change_adapters();
       }
       if (!rounds_.has_bid() && (!waiting_.empty() || rounds_.is_called())) {
         bid();
@@ -196,6 +213,38 @@ private:
     }
   }
 
+  void change_adapters() {
+    for (auto& [order, promise] : std::exchange(adapter_orders_, {})) {
+      // The slot's last sequences have been released, so only open steps can still name it.
+      while (order.unloads() && runner_.has_open_steps()) {
+        collect();
+      }
+      promise.deliver(carry_out_on_all_ranks(order));
+    }
+  }
+
+  /// It may as well wait for its followers, since it can take no step without them.
+  error_info carry_out_on_all_ranks(const adapter_order& order) {
+    const caf::scoped_actor asker(system(), true);
+    const auto ask = [&](const follower_actor& other) {
+      return asker->request(other, caf::infinite, order);
+    };
+    std::vector<decltype(ask({}))> replies;
+    std::ranges::transform(followers_, std::back_inserter(replies), ask);
+    error_info first = runner_.set_adapter(order.slot, order.weights());
+    const auto note = [&](const error_info& other) {
+      if (first.message.empty()) {
+        first = other;
+      }
+    };
+    for (auto& reply : replies) {
+      reply.receive(note, [&](const caf::error&) {
+        note({error_kind::unavailable, "the model has stopped"});
+      });
+    }
+    return first;
+  }
+
   template <class Message>
   void tell_followers(const Message& message) {
     for (const follower_actor& other : followers_) {
@@ -211,6 +260,7 @@ private:
   std::vector<stream_actor> streams_;                 ///< By slot.
   std::deque<waiting_step> waiting_;                  ///< For their rounds.
   std::deque<std::optional<step_promise>> promises_;  ///< One for each open step.
+  std::vector<std::pair<adapter_order, caf::typed_response_promise<error_info>>> adapter_orders_;
   bool check_is_due_ = false;
 };
 

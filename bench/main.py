@@ -12,6 +12,7 @@ from pathlib import Path
 from random import Random
 from typing import TypeVar
 
+import adapters
 import chats
 import choices
 import footprint
@@ -33,7 +34,8 @@ Figure = TypeVar("Figure", float, chats.Outcome)
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    parts = [*WORKLOADS, "chats", "choices", "footprint", "reuse", "window", "ranks", "schema"]
+    parts = [*WORKLOADS, "chats", "choices", "footprint", "reuse", "window", "ranks"]
+    parts += ["schema", "adapters"]
     add = parser.add_argument
     add("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="an id or a folder")
     add("--workloads", nargs="+", choices=parts, default=parts, help="none after chats has a peer")
@@ -186,6 +188,8 @@ def main() -> None:
         print_ranks(troupe, args.rounds)
     if "schema" in args.workloads:
         print_table(schema.HEADER, schema.measure(troupe, args.rounds))
+    if "adapters" in args.workloads:
+        print_table(adapters.HEADER, adapters.measure(troupe, checkpoint, args.rounds))
 
 
 if __name__ == "__main__":

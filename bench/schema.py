@@ -2,7 +2,9 @@
 
 import statistics
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from random import Random
 from typing import Any
 
@@ -28,10 +30,18 @@ GUIDED = {"structured_outputs": {"json": SCHEMA}}
 HEADER = [f"`schema`: {STREAMS} streams", "free, tokens/s", "with a schema", "cost"]
 
 
-def throughput(server: Server, random: Random, fields: dict[str, Any], tokens: int) -> float:
-    def complete(prompt: list[int]) -> None:
+def throughput(
+    server: Server,
+    random: Random,
+    fields: dict[str, Any],
+    tokens: int,
+    models: Sequence[str] = ("bench",),
+) -> float:
+    """The streams are spread over `models`."""
+
+    def complete(prompt: list[int], model: str) -> None:
         options = {"max_tokens": tokens, "stream_options": {"include_usage": True}, **fields}
-        *_, (_, last) = server.stream("/v1/completions", prompt=prompt, **options)
+        *_, (_, last) = server.stream("/v1/completions", prompt=prompt, model=model, **options)
         if last.get("usage", {}).get("completion_tokens") != tokens:
             raise SystemExit(f"{server.process.args!r} did not do the work asked for: {last}")
         require_cold(server, last["usage"]["prompt_tokens_details"]["cached_tokens"])
@@ -39,7 +49,7 @@ def throughput(server: Server, random: Random, fields: dict[str, Any], tokens: i
     prompts = [random_prompt(random, PROMPT_TOKENS) for _ in range(STREAMS)]
     start = time.perf_counter()
     with ThreadPoolExecutor(STREAMS) as pool:
-        list(pool.map(complete, prompts))
+        list(pool.map(complete, prompts, cycle(models)))
     return STREAMS * tokens / (time.perf_counter() - start)
 
 

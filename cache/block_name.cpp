@@ -38,6 +38,13 @@ block_name root_name(std::string_view model_fingerprint, std::string_view salt) 
   return sha256(bytes);
 }
 
+block_name adapted_name(const block_name& root, std::string_view adapter) {
+  std::string bytes = "A";
+  bytes.append(root.begin(), root.end());
+  append_text(bytes, adapter);
+  return sha256(bytes);
+}
+
 block_name child_name(const block_name& parent, std::span<const token_id> tokens) {
   std::string bytes = "B";
   bytes.append(parent.begin(), parent.end());

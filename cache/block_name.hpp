@@ -16,6 +16,9 @@ using block_name = std::array<std::uint8_t, 32>;
 /// Stands before a sequence's first block.
 block_name root_name(std::string_view model_fingerprint, std::string_view salt);
 
+/// Takes the place of `root` under the adapter with this digest.
+block_name adapted_name(const block_name& root, std::string_view adapter);
+
 block_name child_name(const block_name& parent, std::span<const token_id> tokens);
 
 }  // namespace troupe

@@ -195,7 +195,9 @@ bool cache_manager::is_worth_loading(const claim& wanted, int found_tokens) cons
 }
 
 int cache_manager::least_split_tokens(const claim_request& request) const {
-  if (request.split == split_choice::never || settings_.least_split_tokens == 0) {
+  // The wire format has no place for an adapter.
+  if (request.split == split_choice::never || settings_.least_split_tokens == 0 ||
+      !request.scope.adapter.empty()) {
     return 0;
   }
   // The other server may have to compute all that is cached here before it can send anything.

@@ -45,6 +45,7 @@ struct context_info {
   int tokens = 0;
   duration time_left{};  ///< Zero is for ever.
   token_window window;
+  std::string adapter;  ///< See `cache_scope`.
 };
 
 }  // namespace troupe

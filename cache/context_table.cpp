@@ -182,7 +182,7 @@ context_table::context& context_table::find(const std::string& id) {
 context_info context_table::describe(const std::string& id) const {
   const context& one = contexts_.at(id);
   return {id, static_cast<int>(one.state.content.tokens.size()), one.expiry.value_or(now_) - now_,
-          one.state.content.window};
+          one.state.content.window, one.state.scope.adapter};
 }
 
 void context_table::check_id_is_free(const std::string& id) const {

@@ -11,6 +11,9 @@ named_tokens::named_tokens(const cache_settings& settings, const cache_scope& sc
     : block_tokens_(settings.block_tokens),
       names_{scope.private_name.empty() ? root_name(settings.model_fingerprint, scope.salt)
                                         : root_name("private", scope.private_name)} {
+  if (!scope.adapter.empty()) {
+    names_.front() = adapted_name(names_.front(), scope.adapter);
+  }
   append(tokens);
 }
 

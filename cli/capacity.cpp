@@ -46,7 +46,8 @@ decoder_shape shape_of(const capacity_options& options, const model_spec& spec,
                      .query_heads = share.heads.count,
                      .kv = kv_shape_of(options, spec, share.kv_heads.count),
                      .experts = spec.experts.routing.experts,
-                     .expert_choices = spec.experts.routing.choices},
+                     .expert_choices = spec.experts.routing.choices,
+                     .adapters = options.adapters},
           // Enough rows that reading the output matrix again costs little.
           .logit_rows = std::min(slots, device.is_accelerator ? 256 : 48),
           .input_type = device.is_accelerator ? weight_type : number_type::f32};

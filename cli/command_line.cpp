@@ -220,15 +220,35 @@ void add_prefill_flags(CLI::App& serve, prefill_options& prefill) {
       ->needs(url);
 }
 
+void add_adapter_flags(CLI::App& serve, adapter_options& adapters) {
+  serve
+      .add_option_function<std::vector<std::string>>(
+          "--lora-modules",
+          [&](const std::vector<std::string>& items) {
+            std::ranges::transform(items, std::back_inserter(adapters.modules),
+                                   parse_adapter_module);
+          },
+          "LoRA adapters to serve, from folders or Hugging Face ids")
+      ->type_name("NAME=PATH");
+  add_place(serve, "--lora-dir", "DIR", adapters.folder,
+            "Let clients load adapters from this folder [off]");
+  add_count(serve, "--max-loras", adapters.max_loras, max_adapters,
+            fmt::format("Adapters that may be loaded at once [{}]", adapters.max_loras));
+  add_count(serve, "--max-lora-rank", adapters.max_rank, max_adapter_rank,
+            fmt::format("The highest rank of an adapter [{}]", adapters.max_rank));
+}
+
 /// vLLM's flags that have nothing to do here, so that its command lines keep working.
 void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
-  for (const char* flag : {"--enforce-eager", "--trust-remote-code", "--enable-auto-tool-choice",
-                           "--enable-lora", "--enable-chunked-prefill", "--disable-log-requests",
-                           "--disable-log-stats", "--disable-custom-all-reduce"}) {
+  for (const char* flag :
+       {"--enforce-eager", "--trust-remote-code", "--enable-auto-tool-choice", "--enable-lora",
+        "--enable-chunked-prefill", "--disable-log-requests", "--disable-log-stats",
+        "--disable-custom-all-reduce", "--fully-sharded-loras"}) {
     serve.add_flag_callback(flag, [&given, flag] { given.emplace_back(flag); })->group("");
   }
   for (const char* flag : {"--seed", "--swap-space", "--tool-call-parser", "--reasoning-parser",
-                           "--distributed-executor-backend"}) {
+                           "--distributed-executor-backend", "--max-cpu-loras", "--lora-dtype",
+                           "--lora-extra-vocab-size"}) {
     add_value(serve, flag, "", "", [&given, flag](const std::string&) {
       given.emplace_back(flag);
     })->group("");
@@ -279,6 +299,8 @@ void complete(serve_options& options) {
   if (options.served_names.empty()) {
     options.served_names = {options.model.name};
   }
+  check_adapter_options(options.adapters, options.served_names);
+  options.capacity.adapters = options.adapters.limits();
   auto& keys = options.server.api_keys;
   if (std::ranges::find(keys, "") != keys.end()) {
     throw error("--api-key is empty; give a key, or leave the flag out to serve without one");
@@ -320,6 +342,7 @@ command parse_command_line(std::vector<std::string> arguments) {
   add_capacity_flags(serve, options.capacity);
   add_reuse_flags(serve, options);
   add_prefill_flags(serve, options.prefill);
+  add_adapter_flags(serve, options.adapters);
   add_idle_flags(serve, options.idle_flags);
 
   selftest_options checks;

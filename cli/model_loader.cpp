@@ -145,10 +145,11 @@ loaded_model load_model(const serve_options& options) {
   const std::filesystem::path folder =
       locate_model(options.model, std::bind_front(check_support, std::cref(options), stock()));
   const model_spec spec = read_spec(folder);
+  adapter_plan adapters = plan_adapters(options.adapters, spec);
   const std::vector<rank_plan> plans = plan_ranks(
       options, spec,
       choose_weights(checkpoint(folder), spec, options.capacity.dtype, device.is_accelerator()),
-      stock());
+      stock(), adapters.size_bytes);
 
   const auto files_fingerprint = fingerprint_files_later(folder);
   // The tokenizer loads while the weights wait on memory and the disk.
@@ -173,7 +174,8 @@ loaded_model load_model(const serve_options& options) {
   report_weights(plans, device);
   report_cache(plans.front().planner, room, description.kv, parallel.replicas);
   std::string fingerprint = hashing.valid() ? description.kv_fingerprint() : "";
-  return {std::move(description), std::move(model), room.limits, std::move(fingerprint)};
+  return {std::move(description), std::move(model), room.limits, std::move(fingerprint),
+          std::move(adapters.setup)};
 }
 
 }  // namespace troupe

@@ -12,6 +12,7 @@ struct loaded_model {
   placed_model model;
   scheduler_limits limits;
   std::string fingerprint;  ///< Empty unless a tier outlives the process.
+  adapter_setup adapters;
 };
 
 /// Finds or downloads the model and puts it on the devices. Throws `error`.

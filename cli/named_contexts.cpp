@@ -37,15 +37,15 @@ named_contexts::named_contexts(std::filesystem::path file,
   if (file_.empty()) {
     return;
   }
-  const std::string text = read_text_file(file_);
+  text_ = read_text_file(file_);
   try {
     std::set<std::string> ids;
-    const auto list = json_document::of_array(text, "contexts");
+    const auto list = json_document::of_array(text_, "contexts");
     for (const field& entry : list.root().items(context_table::max_contexts)) {
       if (const field id = entry["id"]; !ids.insert(read_context_id(id)).second) {
         id.refuse("is that of an earlier context");
       }
-      requests_.push_back(read_new_context(entry, {.names = model_names}));
+      read_new_context(entry, {.names = model_names});
     }
   } catch (const error& failure) {
     throw error(fmt::format("{}: {}", file_.string(), failure.what()));
@@ -53,7 +53,10 @@ named_contexts::named_contexts(std::filesystem::path file,
 }
 
 void named_contexts::make(generation_service& service) const {
-  for (const generation_request& request : requests_) {
+  const auto list = json_document::of_array(text_, "contexts");
+  for (const field& entry : list.root().items(context_table::max_contexts)) {
+    // Only now are there adapters to name.
+    const generation_request request = read_new_context(entry, service.model());
     const std::string id = request.new_context.value_or(context_label{}).id;
     if (const error_info failure = generate(service, request); !failure.message.empty()) {
       throw error(

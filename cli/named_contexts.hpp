@@ -19,7 +19,7 @@ public:
 
 private:
   std::filesystem::path file_;
-  std::vector<generation_request> requests_;
+  std::string text_ = "[]";
 };
 
 }  // namespace troupe

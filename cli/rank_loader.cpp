@@ -20,6 +20,15 @@ void on_each_rank(std::size_t ranks, const std::function<void(std::size_t)>& wor
   }
 }
 
+capacity room_on(const backend& warm_device, const rank_plan& plan) {
+  if (!warm_device.is_accelerator()) {
+    return plan.planner.fit_estimate();
+  }
+  memory_status memory = warm_device.memory();
+  memory.free_bytes -= std::min(memory.free_bytes, plan.adapter_bytes);
+  return plan.planner.fit_measurement(memory);
+}
+
 placed_model group_into_replicas(std::vector<std::unique_ptr<decoder>> ranks,
                                  const std::vector<rank_plan>& plans, const model_spec& spec,
                                  const parallel_options& parallel) {
@@ -80,9 +89,7 @@ loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
 
   std::vector<capacity> rooms(count);
   for (std::size_t rank = 0; rank < count; ++rank) {
-    const capacity_planner& planner = plans[rank].planner;
-    rooms[rank] =
-        is_accelerator ? planner.fit_measurement(placed[rank]->memory()) : planner.fit_estimate();
+    rooms[rank] = room_on(*placed[rank], plans[rank]);
   }
   capacity room =
       std::ranges::min(rooms, {}, [](const capacity& own) { return own.limits.blocks; });

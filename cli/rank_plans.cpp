@@ -21,8 +21,13 @@ std::string flags_of(const parallel_options& parallel) {
 class rank_planner {
 public:
   rank_planner(const capacity_options& capacity, const model_spec& spec,
-               const weight_sources* weights, const device_stock& devices)
-      : capacity_(capacity), spec_(spec), weights_(weights), devices_(devices) {}
+               const weight_sources* weights, const device_stock& devices,
+               std::size_t adapter_bytes = 0)
+      : capacity_(capacity),
+        spec_(spec),
+        weights_(weights),
+        devices_(devices),
+        adapter_bytes_(adapter_bytes) {}
 
   std::vector<rank_plan> plan_or_advise(const parallel_options& wanted) const {
     try {
@@ -55,9 +60,10 @@ private:
     for (int rank = 0; weights_ != nullptr && rank < parallel.ranks(); ++rank) {
       const rank_share share(spec_, layout, rank % layout.team.size());
       weight_sources own = cut_share(*weights_, spec_, share);
-      const capacity_planner planner(capacity_, spec_, share, {own.type(), own.size_bytes()},
+      const capacity_planner planner(capacity_, spec_, share,
+                                     {own.type(), own.size_bytes() + adapter_bytes_},
                                      room_of(rank, parallel.ranks()));
-      plans.push_back({share, std::move(own), planner});
+      plans.push_back({share, std::move(own), planner, adapter_bytes_});
     }
     // From the last, which has the most KV heads, so that an error gives the size that is needed.
     std::for_each(plans.rbegin(), plans.rend(),
@@ -109,13 +115,16 @@ private:
   const model_spec& spec_;
   const weight_sources* weights_;  ///< Null until they are downloaded.
   const device_stock& devices_;
+  std::size_t adapter_bytes_;
 };
 
 }  // namespace
 
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
-                                  const weight_sources& weights, const device_stock& devices) {
-  return rank_planner(options.capacity, spec, &weights, devices).plan_or_advise(options.parallel);
+                                  const weight_sources& weights, const device_stock& devices,
+                                  std::size_t adapter_bytes) {
+  return rank_planner(options.capacity, spec, &weights, devices, adapter_bytes)
+      .plan_or_advise(options.parallel);
 }
 
 void check_layout(const serve_options& options, const model_spec& spec,

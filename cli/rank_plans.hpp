@@ -11,6 +11,7 @@ struct rank_plan {
   rank_share share;
   weight_sources weights;
   capacity_planner planner;
+  std::size_t adapter_bytes = 0;  ///< To leave for those that are loaded at the start.
 };
 
 /// The devices that could take ranks.
@@ -24,7 +25,8 @@ struct device_stock {
 /// What each rank is to load. Throws `error` if the devices or the model do not allow the layout,
 /// and names one that they do.
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
-                                  const weight_sources& weights, const device_stock& devices);
+                                  const weight_sources& weights, const device_stock& devices,
+                                  std::size_t adapter_bytes = 0);
 
 /// The same refusals, as far as they need no weights.
 void check_layout(const serve_options& options, const model_spec& spec,

@@ -25,6 +25,14 @@ void allow_many_connections() {
   }
 }
 
+std::vector<std::string> all_names(const serve_options& options) {
+  std::vector<std::string> names = options.served_names;
+  for (const adapter_module& each : options.adapters.modules) {
+    names.push_back(each.name);
+  }
+  return names;
+}
+
 std::string base_url(const std::string& host, int port) {
   const bool is_ipv6 = host.find(':') != std::string::npos;
   return fmt::format("http://{}:{}/v1", is_ipv6 ? "[" + host + "]" : host, port);
@@ -45,12 +53,13 @@ void serve(const serve_options& options) {
   stop_signals signals;
   // First, so that a port in use or a folder that will not do does not cost a download.
   const auto server = std::make_shared<http_server>(options.server);
-  const named_contexts contexts(options.contexts_file, options.served_names);
+  const named_contexts contexts(options.contexts_file, all_names(options));
   tier_list tiers = open_tiers(options.tiers);
-  auto [description, model, limits, fingerprint] = load_model(options);
+  auto [description, model, limits, fingerprint, adapters] = load_model(options);
   const auto service = start_runtime(
       std::move(description), std::move(model), limits,
-      {options.shares_prefixes, std::move(tiers), std::move(fingerprint), options.prefill});
+      {options.shares_prefixes, std::move(tiers), std::move(fingerprint), options.prefill},
+      std::move(adapters));
   contexts.make(*service);
 
   for (const std::string& flag : options.idle_flags) {

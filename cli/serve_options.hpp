@@ -8,6 +8,7 @@
 #include "base/number_type.hpp"
 #include "cache/prefill/prefill_options.hpp"
 #include "cache/tiers/tier_options.hpp"
+#include "cli/adapter_options.hpp"
 #include "cli/devices.hpp"
 #include "http/server.hpp"
 #include "model/hub/locate.hpp"
@@ -25,6 +26,7 @@ struct capacity_options {
   double gpu_memory_utilization = 0.9;
   std::optional<number_type> dtype;
   std::optional<number_type> kv_cache_dtype;
+  adapter_limits adapters;  ///< Follows from `adapter_options`.
 };
 
 struct serve_options {
@@ -38,6 +40,7 @@ struct serve_options {
   tier_options tiers;
   prefill_options prefill;
   std::filesystem::path contexts_file;
+  adapter_options adapters;
   server_options server;
   std::vector<std::string> idle_flags;  ///< Given, and accepted, but with nothing to do here.
 };

@@ -181,6 +181,13 @@ void check_context_use(const generation_request& request, const context_snapshot
         "'cache_salt' must be the one that the context was made with, or absent if it has none",
         "cache_salt");
   }
+  if (!request.context.empty() && request.adapter_digest() != context.scope.adapter) {
+    throw error(context.scope.adapter.empty()
+                    ? "the context was made without an adapter, so 'model' must not name one"
+                    : "the context was made with an adapter, so 'model' must name one with the "
+                      "same weights",
+                "model");
+  }
 }
 
 std::vector<token_id> encode_after(const served_model& model, const context_content& context,

@@ -12,7 +12,7 @@ namespace troupe {
 
 /// Stands for a stretch of a prompt. A collision can only send a request to a colder cache.
 struct prefix_mark {
-  std::uint64_t hash = 0;  ///< Of the salt, and of all tokens up to the stretch's end.
+  std::uint64_t hash = 0;  ///< Of the scope, and of all tokens up to the stretch's end.
   int tokens = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "base/time.hpp"
 #include "cache/context.hpp"
 #include "cache/split_choice.hpp"
+#include "engine/served_adapter.hpp"
 #include "text/output_constraint.hpp"
 #include "text/tool_use.hpp"
 
@@ -80,6 +81,7 @@ struct generation_request {
   bool ignore_eos = false;
   bool skip_special_tokens = true;
 
+  adapter_lease adapter;  ///< Null for the model itself.
   /// Requests with different salts never share KV.
   std::string cache_salt;
   split_choice split = split_choice::if_long;
@@ -97,6 +99,8 @@ struct generation_request {
   time_point arrival;
   std::optional<duration> timeout;              ///< From `arrival` to the end.
   std::optional<duration> first_token_timeout;  ///< From `arrival` to the first token.
+
+  std::string adapter_digest() const { return adapter ? adapter->digest : ""; }
 };
 
 }  // namespace troupe

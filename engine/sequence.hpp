@@ -33,6 +33,7 @@ struct sequence_spec {
   sampling_params sampling;
   guide_spec guide;
   cache_scope scope;
+  adapter_slot adapter = no_adapter;
   std::string context;   ///< The one that it continues, if any.
   bool is_kept = false;  ///< Its blocks stay until it is withdrawn, for a context to take them.
   token_window window;

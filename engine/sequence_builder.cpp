@@ -146,7 +146,10 @@ encoded_request build_sequences(const served_model& model, const generation_requ
       .end_tokens = end_tokens_of(model, request),
       .sampling = sampling_of(model, request),
       .guide = common_guide(model, request),
-      .scope = request.context.empty() ? cache_scope{request.cache_salt} : context.scope,
+      .scope = request.context.empty()
+                   ? cache_scope{.salt = request.cache_salt, .adapter = request.adapter_digest()}
+                   : context.scope,
+      .adapter = request.adapter ? request.adapter->slot : no_adapter,
       .context = request.context,
       .is_kept = request.appends || request.new_context.has_value(),
       .window = request.new_context ? request.new_window : context.content.window,

@@ -11,6 +11,7 @@
 
 namespace troupe {
 
+class adapter_registry;
 class chat_template;
 class grammar_cache;
 class tokenizer;
@@ -26,7 +27,8 @@ struct served_model {
   sampling_defaults defaults;
   std::shared_ptr<const troupe::tokenizer> tokenizer;
   std::shared_ptr<const troupe::chat_template> chat_template;  ///< Null if the model has none.
-  std::shared_ptr<grammar_cache> grammars;  ///< It does change, under a lock of its own.
+  std::shared_ptr<grammar_cache> grammars;     ///< It does change, under a lock of its own.
+  std::shared_ptr<adapter_registry> adapters;  ///< So does this. Null if there can be none.
   kv_shape kv;
   bool rotates_positions = false;  ///< Only such positions can be re-based, as a window needs.
   std::string arithmetic;  ///< All that shapes the bits of KV, beside the files and the tokens.

@@ -111,12 +111,12 @@ void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& in
   const std::vector<block_id>& table = has_window ? tenant.window_table : tenant.blocks;
   if (tenant.pending_tokens == 0) {
     into.add_run(known.subspan(entry.first_position, entry.token_count), entry.first_position,
-                 table, view);
+                 table, view, tenant.sequence.adapter);
     return;
   }
   TROUPE_ASSERT(tenant.pending_tokens == 1 && entry.first_position == std::ssize(known));
   const token_id pending = pending_token(tenant.last_output);
-  into.add_run({&pending, 1}, entry.first_position, table, view);
+  into.add_run({&pending, 1}, entry.first_position, table, view, tenant.sequence.adapter);
 }
 
 void slot_table::add_output(const plan_entry& entry, slot_tenant& tenant, batch& into) {

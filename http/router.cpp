@@ -15,6 +15,7 @@
 #include "http/contexts/export_exchange.hpp"
 #include "http/contexts/requests.hpp"
 #include "http/json_writer.hpp"
+#include "http/openai/adapters.hpp"
 #include "http/openai/models.hpp"
 #include "http/openai/requests.hpp"
 #include "http/openai/tokenizing.hpp"
@@ -111,6 +112,14 @@ std::unique_ptr<exchange> compute(route_call& call) {
                              });
 }
 
+template <std::string (*Answer)(std::string_view body, generation_service& service)>
+std::unique_ptr<exchange> change_adapters(route_call& call) {
+  return reply_from_slow_job(
+      call.context, [body = std::move(call.request.body), &service = call.service] {
+        return whole_reply(200, "text/plain; charset=utf-8", Answer(body, service));
+      });
+}
+
 std::unique_ptr<exchange> cancel_requests(route_call& call) {
   const auto [first, end] = call.registry.equal_range(call.id);
   if (first == end) {
@@ -196,6 +205,8 @@ constexpr std::array routes{
     route{"POST", prefill_path, read_for_peer},
     route{"GET", "/v1/models", get_models},
     route{"GET", "/v1/models/{id}", get_model},
+    route{"POST", "/v1/load_lora_adapter", change_adapters<answer_load_adapter>},
+    route{"POST", "/v1/unload_lora_adapter", change_adapters<answer_unload_adapter>},
     route{"POST", "/tokenize", compute<answer_tokenize>},
     route{"POST", "/detokenize", compute<answer_detokenize>},
     route{.method = "GET", .pattern = "/health", .begin = get_health, .needs_key = false},

@@ -83,6 +83,21 @@ bool config::has_section(std::string_view key) const {
   return has(key) && find(key)->is_object();
 }
 
+std::vector<std::string> config::keys() const {
+  std::vector<std::string> all;
+  if (object_ != nullptr) {
+    for (const auto& [key, value] : object_->get_ref<const json::object_t&>()) {
+      all.push_back(key);
+    }
+  }
+  return all;
+}
+
+std::string config::json_text(std::string_view key) const {
+  const json* value = find(key);
+  return value != nullptr ? value->dump() : "null";
+}
+
 config config::section(std::string_view key) const {
   if (has(key) && !has_section(key)) {
     throw fault(key, "must be an object");

@@ -25,6 +25,10 @@ public:
 
   bool has(std::string_view key) const;
   bool has_section(std::string_view key) const;
+  /// In the file's order.
+  std::vector<std::string> keys() const;
+  /// Any value, as compact JSON. Absent is "null".
+  std::string json_text(std::string_view key) const;
   /// Has no keys if it is absent.
   config section(std::string_view key) const;
 

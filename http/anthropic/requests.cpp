@@ -6,6 +6,7 @@
 
 #include "engine/prompt_encoding.hpp"
 #include "http/anthropic/replies.hpp"
+#include "http/openai/models.hpp"
 #include "http/openai/prompts.hpp"
 #include "http/openai/requests.hpp"
 #include "http/openai/unsupported_fields.hpp"
@@ -224,7 +225,7 @@ generation_call read_message_request(std::string_view body, const served_model& 
   const field thinking = root["thinking"];
   message_options options{
       .id = reply_id,
-      .model_name = model.names.front(),
+      .model_name = name_in_replies(model, request.adapter),
       .max_tokens = *request.default_max_tokens,
       .shows_thinking =
           asks_for_thinking(thinking) && !thinking["display"].is_one_of(R"(["omitted"])"),

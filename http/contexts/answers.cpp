@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -15,11 +16,23 @@
 namespace troupe {
 namespace {
 
+/// A context belongs to an adapter's contents, which may have several names by now, or none.
+void write_model_of(json_writer& writer, const context_info& context, const served_model& model) {
+  if (context.adapter.empty()) {
+    writer.text(model.names.front());
+    return;
+  }
+  const std::vector<adapter_lease> all = adapters_of(model);
+  const auto found = std::ranges::find(all, context.adapter, &served_adapter::digest);
+  found != all.end() ? writer.text((*found)->name) : writer.null();
+}
+
 /// Leaves the object open.
 json_writer& begin_context(json_writer& writer, const context_info& context,
                            const served_model& model) {
   writer.begin_object().key("id").text(context.id).key("object").text("context");
-  writer.key("model").text(model.names.front()).key("tokens").integer(context.tokens).key("window");
+  write_model_of(writer.key("model"), context, model);
+  writer.key("tokens").integer(context.tokens).key("window");
   if (const token_window& window = context.window; window.is_set()) {
     writer.begin_object().key("keep").integer(window.keep).key("size").integer(window.size);
     writer.key("dropped").integer(window.dropped).end_object();
@@ -134,7 +147,9 @@ std::string answer_rewind(const context_call& call) {
 std::string answer_import(const context_call& call) {
   const served_model& model = call.service->model();
   const json_document query = read_query(call.request.query);
-  check_requested_model(query.root(), model);
+  if (check_requested_model(query.root(), model)) {
+    query.root()["model"].refuse("names an adapter, but an export holds KV of the model itself");
+  }
   if (const field window = query.root()["window"]) {
     window.refuse("cannot be set, because an import keeps that of its export; leave it out");
   }

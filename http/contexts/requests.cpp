@@ -58,7 +58,8 @@ public:
   context_collector(const generation_request& request, const served_model& model)
       : made_{.id = request.new_context->id,
               .time_left = request.new_context->lifetime,
-              .window = request.new_window},
+              .window = request.new_window,
+              .adapter = request.adapter_digest()},
         model_(model) {}
 
   void begin(stream_accepted /*accepted*/) override {}

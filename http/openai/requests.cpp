@@ -147,7 +147,7 @@ generation_call make_call(generation_request request, const field& body, const s
   reply_options options{
       .is_chat = std::holds_alternative<chat_prompt>(request.prompts.front()),
       .id = reply_id,
-      .model_name = model.names.front(),
+      .model_name = name_in_replies(model, request.adapter),
       .created_unix_seconds = std::time(nullptr),
       .logprobs = request.top_logprobs.has_value(),
       .token_ids = is_set(body["return_token_ids"]),
@@ -170,9 +170,10 @@ std::string read_cache_salt(const field& body) {
 }
 
 generation_request read_basic_fields(const field& body, const served_model& model) {
-  check_requested_model(body, model);
+  adapter_lease adapter = check_requested_model(body, model);
   refuse_unsupported_fields(body);
   generation_request request{.encoding = read_prompt_options(body)};
+  request.adapter = std::move(adapter);
   request.cache_salt = read_cache_salt(body);
   read_owner(body, request);
   if (const auto splits = body["split_prefill"].boolean()) {

@@ -9,6 +9,7 @@
 #include "base/excerpt.hpp"
 #include "http/json_writer.hpp"
 #include "http/openai/guidance.hpp"
+#include "http/openai/models.hpp"
 #include "http/openai/prompts.hpp"
 #include "http/openai/unsupported_fields.hpp"
 #include "http/responses/replies.hpp"
@@ -181,7 +182,7 @@ generation_request read_generation(const field& body, const response_options& op
   return request;
 }
 
-std::string settings_of(const field& body, const served_model& model) {
+std::string settings_of(const field& body, const std::string& model_name) {
   for (const auto& [name, value] : body["metadata"].members(max_metadata_entries)) {
     value.text();
   }
@@ -195,7 +196,7 @@ std::string settings_of(const field& body, const served_model& model) {
       writer.key(key).raw(given ? given.to_json() : std::string(otherwise));
     }
   };
-  writer.key("created_at").integer(std::time(nullptr)).key("model").text(model.names.front());
+  writer.key("created_at").integer(std::time(nullptr)).key("model").text(model_name);
   for (const char* key : {"instructions", "previous_response_id", "max_output_tokens",
                           "temperature", "top_p", "reasoning", "user"}) {
     repeat(key, "null");
@@ -220,7 +221,7 @@ generation_call read_response_request(std::string_view text, const served_model&
     options.previous = store.turn_to_continue(previous.text());
   }
   generation_request request = read_generation(body, options, model);
-  options.settings_json = settings_of(body, model);
+  options.settings_json = settings_of(body, name_in_replies(model, request.adapter));
   if (body["store"].boolean().value_or(true)) {
     options.store = &store;
   }

@@ -65,4 +65,12 @@ bool has_content_hash(const std::filesystem::path& path, std::string_view hash) 
   return sum.finish_as_hex() == hash;
 }
 
+std::string sha256_of(std::span<const std::span<const std::byte>> parts) {
+  digest sum(EVP_sha256());
+  for (const std::span<const std::byte> part : parts) {
+    sum.add(part);
+  }
+  return sum.finish_as_hex();
+}
+
 }  // namespace troupe

@@ -9,6 +9,7 @@
 #include "base/file.hpp"
 #include "base/format_bytes.hpp"
 #include "base/log.hpp"
+#include "model/adapter_files.hpp"
 #include "model/checkpoint.hpp"
 #include "model/hub/content_hash.hpp"
 #include "model/hub/file_lock.hpp"
@@ -67,6 +68,20 @@ fs::path model_download::run(const support_check& check_support) {
     throw lacks("tokenizer.json", way_out);
   }
   fetch_weights(missing_weights());
+  cache_.record_commit(model_.revision, hub_.commit());
+  return snapshot_;
+}
+
+fs::path model_download::run_for_adapter() {
+  constexpr std::string_view way_out = "choose an adapter that PEFT has saved in safetensors";
+  if (!fetch_text_file(adapter_config_name)) {
+    throw lacks(adapter_config_name, way_out);
+  }
+  const auto weights = look_up(adapter_weights_name);
+  if (!weights) {
+    throw lacks(adapter_weights_name, way_out);
+  }
+  fetch_weights({*weights});
   cache_.record_commit(model_.revision, hub_.commit());
   return snapshot_;
 }

@@ -22,6 +22,8 @@ public:
 
   /// Returns the complete snapshot.
   std::filesystem::path run(const support_check& check_support);
+  /// The same for a repository that holds an adapter.
+  std::filesystem::path run_for_adapter();
 
 private:
   /// Is told how many bytes of a file are on the disk, and how many of them have just arrived.

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
+#include "model/adapter_files.hpp"
 #include "model/checkpoint.hpp"
 #include "model/hub/download.hpp"
 #include "model/hub/names.hpp"
@@ -43,10 +44,15 @@ void check_hub_reference(const model_reference& model, const std::error_code& wh
   }
 }
 
-fs::path locate_on_hub(const model_reference& model, const support_check& check_support) {
+bool has_adapter(const fs::path& folder) {
+  return is_file(folder / adapter_config_name) && is_file(folder / adapter_weights_name);
+}
+
+fs::path locate_on_hub(const model_reference& model, bool (*is_complete)(const fs::path&),
+                       const std::function<fs::path(model_download&)>& complete) {
   const model_cache cache(hub_cache_folder(process_environment), model.name);
   const auto commit = cache.commit_of(model.revision);
-  if (commit && is_complete_snapshot(cache.snapshot(*commit))) {
+  if (commit && is_complete(cache.snapshot(*commit))) {
     return cache.snapshot(*commit);
   }
   if (is_hub_offline(process_environment)) {
@@ -56,7 +62,8 @@ fs::path locate_on_hub(const model_reference& model, const support_check& check_
                             model.name, model.revision, cache.root().string()));
   }
   try {
-    return model_download(read_hub_settings(process_environment), model, cache).run(check_support);
+    model_download download(read_hub_settings(process_environment), model, cache);
+    return complete(download);
   } catch (const fs::filesystem_error& failure) {
     throw error(error_kind::unavailable,
                 fmt::format("cannot write {}: {}; set HF_HUB_CACHE to a writable folder with room",
@@ -78,7 +85,17 @@ fs::path locate_model(const model_reference& model, const support_check& check_s
         model.name, model.name.ends_with(".gguf") ? " (GGUF is not supported)" : ""));
   }
   check_hub_reference(model, failure);
-  return locate_on_hub(model, check_support);
+  return locate_on_hub(model, is_complete_snapshot,
+                       [&](model_download& download) { return download.run(check_support); });
+}
+
+fs::path locate_adapter(const std::string& name) {
+  std::error_code failure;
+  if (fs::exists(fs::status(name, failure))) {
+    return name;
+  }
+  check_hub_reference({name}, failure);
+  return locate_on_hub({name}, has_adapter, &model_download::run_for_adapter);
 }
 
 }  // namespace troupe

@@ -22,4 +22,7 @@ using support_check = std::function<void(const std::filesystem::path& folder)>;
 std::filesystem::path locate_model(const model_reference& model,
                                    const support_check& check_support);
 
+/// The folder of an adapter, which `name` is or has as its Hugging Face id.
+std::filesystem::path locate_adapter(const std::string& name);
+
 }  // namespace troupe

@@ -69,6 +69,18 @@ TEST_CASE("a vLLM command line is understood") {
   CHECK(parse({}).served_names == words{"org/model"});
 }
 
+TEST_CASE("there is room for adapters only if there can be some") {
+  CHECK(parse({"--enable-lora", "--max-loras", "4"}).capacity.adapters.slots == 0);
+  CHECK(parse({"--max-loras", "1", "--lora-modules", "a=x", "b=y"}).capacity.adapters.slots == 2);
+  CHECK(parse({"--max-loras", "256", "--lora-dir", "."}).capacity.adapters.slots == 256);
+  CHECK_THAT(refusal_of({"--lora-modules", "x"}), mentions("NAME=PATH"));
+  CHECK_THAT(refusal_of({"--lora-modules", R"({"name": "a"})"}), mentions("path"));
+  CHECK_THAT(refusal_of({"--lora-modules", "a=x", "--lora-modules", "a=y"}), mentions("twice"));
+  CHECK_THAT(refusal_of({"--lora-modules", "org/model=x"}), mentions("own name"));
+  CHECK_THAT(refusal_of({"--lora-dir", "README.md"}), mentions("no folder"));
+  CHECK_THAT(refusal_of({"--max-lora-rank", "513"}), mentions("1 to 512"));
+}
+
 TEST_CASE("a wrong flag is refused by name") {
   CHECK_THAT(refusal_of({"--no-such-flag", "x"}), mentions("'--no-such-flag'"));
   CHECK_THAT(refusal_of({"-tp=16", "-dp", "8"}), mentions("is 128, but may be at most 64"));
@@ -161,6 +173,9 @@ TEST_CASE("a layout that cannot fit is refused with the nearest that can") {
   };
   const device_stock gpus{true, 4, {{500 * mib, 500 * mib}}};
   CHECK(refusal_on(gpus, {"-tp", "3"}).empty());
+  const serve_options on_three = parse({"-tp", "3", "--max-num-batched-tokens", "8"});
+  CHECK_THAT(error_of([&] { plan_ranks(on_three, spec, weights, gpus, 400 * mib); }),
+             mentions("too little GPU memory"));
   CHECK_THAT(refusal_on(gpus, {}), mentions("too little GPU memory") &&
                                        mentions("; --tensor-parallel-size 3 would work"));
   CHECK_THAT(refusal_on(gpus, {"-tp", "8"}), mentions("; --tensor-parallel-size 4 would work"));

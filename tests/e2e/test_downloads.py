@@ -16,6 +16,7 @@ import pytest
 
 from mock_hub import MODEL, content_hash, mock_hub
 from server import PATIENCE_S, command, environment, eventually, free_port, refusal, serve
+from tiny_adapters import ADAPTERS
 from tiny_model import TinyModel
 
 WEIGHTS = "model.safetensors"
@@ -444,3 +445,11 @@ def test_an_index_cannot_name_a_file_outside_the_snapshot(hub):
     hub.files[f"{WEIGHTS}.index.json"] = b'{"weight_map": {"w": "../escaped.safetensors"}}'
     assert "names no file inside its folder" in complaint()
     assert not any("escaped" in request.name for request in hub.requests)
+
+
+def test_an_adapter_is_downloaded_once(hub, tiny_folder, tmp_path):
+    hub.publish(ADAPTERS["llama"]["all"].write(TinyModel(), tmp_path / "adapter"))
+    for env in [{}, {"HF_HUB_OFFLINE": "1"}]:
+        with serve(tiny_folder, "--lora-modules", f"it={MODEL}", env=env) as server:
+            assert server.complete("Hello", model="it", max_tokens=1)["model"] == "it"
+    assert len(hub.downloads("adapter_model.safetensors")) == 1

@@ -35,6 +35,8 @@ public:
   const served_model& model() const override;
   std::unique_ptr<stream_handle> open(generation_request request, stream_sink sink) override;
   fake_contexts& contexts() override { return contexts_; }
+  void load_adapter(const adapter_request& /*request*/) override {}
+  void unload_adapter(const std::string& /*name*/) override {}
   std::unique_ptr<block_feed> open_feed(const prefill_request& /*request*/) override {
     throw error(error_kind::conflict, "the fake model has no blocks");
   }
