@@ -79,12 +79,7 @@ public:
         [this](step_check) { check_steps(); },
         [this](const slot_release& ended) { release(ended); },
         [this](const team_roster& team) { join(team); },
-        [this](adapter_order& order) {
-          auto promise = make_response_promise<error_info>();
-          adapter_orders_.emplace_back(std::move(order), promise);
-          advance();
-          return promise;
-        },
+        [this](const adapter_order& order) { return change_adapter(order); },
         [this](const round_bid& heard) {
           rounds_.hear(heard.replica, heard.bid);
           advance();
@@ -93,9 +88,6 @@ public:
   }
 
   void on_exit() override {
-    for (auto& [order, promise] : std::exchange(adapter_orders_, {})) {
-      promise.deliver(error_info{error_kind::unavailable, "the model has stopped"});
-    }
     streams_.clear();
     waiting_.clear();
     promises_.clear();
@@ -136,10 +128,6 @@ private:
     for (;;) {
       while (runner_.should_collect()) {
         collect();
-      }
-      // After its bid, another replica may be in a collective, which an allocation can wait for.
-      if (!rounds_.has_bid()) {
-        change_adapters();
       }
       if (!rounds_.has_bid() && (!waiting_.empty() || rounds_.is_called())) {
         bid();
@@ -213,18 +201,12 @@ private:
     }
   }
 
-  void change_adapters() {
-    for (auto& [order, promise] : std::exchange(adapter_orders_, {})) {
-      // The slot's last sequences have been released, so only open steps can still name it.
-      while (order.unloads() && runner_.has_open_steps()) {
-        collect();
-      }
-      promise.deliver(carry_out_on_all_ranks(order));
-    }
-  }
-
   /// It may as well wait for its followers, since it can take no step without them.
-  error_info carry_out_on_all_ranks(const adapter_order& order) {
+  error_info change_adapter(const adapter_order& order) {
+    // The slot's last sequences have been released, so only open steps can still name it.
+    while (order.unloads() && runner_.has_open_steps()) {
+      collect();
+    }
     const caf::scoped_actor asker(system(), true);
     const auto ask = [&](const follower_actor& other) {
       return asker->request(other, caf::infinite, order);
@@ -260,7 +242,6 @@ private:
   std::vector<stream_actor> streams_;                 ///< By slot.
   std::deque<waiting_step> waiting_;                  ///< For their rounds.
   std::deque<std::optional<step_promise>> promises_;  ///< One for each open step.
-  std::vector<std::pair<adapter_order, caf::typed_response_promise<error_info>>> adapter_orders_;
   bool check_is_due_ = false;
 };
 
