@@ -21,13 +21,14 @@ int next_size(int size) {
 }  // namespace
 
 void step_graphs::record(int max_rows, bool has_adapters,
-                         const std::function<void(graph_key)>& enqueue_step) {
+                         const std::function<void(graph_key)>& enqueue_part) {
   const int largest = std::min(max_rows, largest_graph_rows);
   for (int size = 1; size_for(largest) == 0; size = std::min(next_size(size), largest)) {
-    for (const graph_key key : {graph_key{size}, {size, true}}) {
-      if (has_adapters || !key.applies_adapters) {
-        graphs_[key] = capture([&] { enqueue_step(key); });
-      }
+    const auto add = [&](graph_key key) { graphs_[key] = capture([&] { enqueue_part(key); }); };
+    add({size, step_part::layers});
+    add({size, step_part::choice});
+    if (has_adapters) {
+      add({size, step_part::layers, true});
     }
   }
 }

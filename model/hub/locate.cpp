@@ -95,7 +95,8 @@ fs::path locate_adapter(const std::string& name) {
     return name;
   }
   check_hub_reference({name}, failure);
-  return locate_on_hub({name}, has_adapter, &model_download::run_for_adapter);
+  return locate_on_hub({.name = name, .config_name = adapter_config_name}, has_adapter,
+                       &model_download::run_for_adapter);
 }
 
 }  // namespace troupe

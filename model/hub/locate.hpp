@@ -9,6 +9,7 @@ namespace troupe {
 struct model_reference {
   std::string name;  ///< A Hugging Face id or a folder.
   std::string revision = "main";
+  std::string config_name = "config.json";  ///< The file that no such repository is without.
 };
 
 /// Is given a model's folder, and throws if the model cannot be served.
