@@ -29,9 +29,9 @@ GPU = (*ON_GPU, "--max-num-batched-tokens", 32, "--dbo-prefill-token-threshold",
 @pytest.mark.parametrize(
     ("family", "flags", "env"),
     [
-        pytest.param("llama", (), None, id="llama-cpu"),
+        pytest.param("llama", (), None, id="llama-cpu", marks=pytest.mark.variant),
         pytest.param("llama", TWO, None, id="llama-two-cpu"),
-        pytest.param("gpt2", TWO, None, id="gpt2-two-cpu"),
+        pytest.param("gpt2", TWO, None, id="gpt2-two-cpu", marks=pytest.mark.variant),
         pytest.param("granitemoe", ("-dp", 2, "-ep", *PATIENT), None, id="granite-shared-experts"),
         pytest.param("gpt2", GPU, emulated(), id="gpt2-emulated", marks=needs_emulator),
         pytest.param(
