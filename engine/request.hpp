@@ -12,6 +12,7 @@
 #include "cache/context.hpp"
 #include "cache/split_choice.hpp"
 #include "engine/score_request.hpp"
+#include "engine/served_adapter.hpp"
 #include "text/output_constraint.hpp"
 #include "text/tool_use.hpp"
 
@@ -84,6 +85,7 @@ struct generation_request {
   bool ignore_eos = false;
   bool skip_special_tokens = true;
 
+  adapter_lease adapter;  ///< Null for the model itself.
   /// Requests with different salts never share KV.
   std::string cache_salt;
   split_choice split = split_choice::if_long;
@@ -103,6 +105,8 @@ struct generation_request {
   time_point arrival;
   std::optional<duration> timeout;              ///< From `arrival` to the end.
   std::optional<duration> first_token_timeout;  ///< From `arrival` to the first token.
+
+  std::string adapter_digest() const { return adapter ? adapter->digest : ""; }
 };
 
 }  // namespace troupe

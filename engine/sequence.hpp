@@ -44,6 +44,7 @@ struct sequence_spec {
   int credit_rows = credit_window_tokens;  ///< Fewer if its rows are large.
   guide_spec guide;
   cache_scope scope;
+  adapter_slot adapter = no_adapter;
   std::string context;   ///< The one that it continues, if any.
   bool is_kept = false;  ///< Its blocks stay until it is withdrawn, for a context to take them.
   token_window window;

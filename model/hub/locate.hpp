@@ -9,6 +9,7 @@ namespace troupe {
 struct model_reference {
   std::string name;  ///< A Hugging Face id or a folder.
   std::string revision = "main";
+  std::string config_name = "config.json";  ///< The file that no such repository is without.
 };
 
 /// Is given a model's folder, and throws if the model cannot be served.
@@ -21,5 +22,8 @@ using support_check = std::function<void(const std::filesystem::path& folder)>;
 /// unsupported model costs no gigabytes. A missing tokenizer.json is reported after that call.
 std::filesystem::path locate_model(const model_reference& model,
                                    const support_check& check_support);
+
+/// The folder of an adapter, which `name` is or has as its Hugging Face id.
+std::filesystem::path locate_adapter(const std::string& name);
 
 }  // namespace troupe
