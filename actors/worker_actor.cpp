@@ -1,5 +1,6 @@
 #include "actors/worker_actor.hpp"
 
+#include <caf/scoped_actor.hpp>
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 #include <caf/typed_response_promise.hpp>
@@ -43,6 +44,9 @@ public:
             runner_.release(slot);
           }
         },
+        [this](const adapter_order& order) {
+          return runner_.set_adapter(order.slot, order.weights());
+        },
     };
   }
 
@@ -75,6 +79,7 @@ public:
         [this](step_check) { check_steps(); },
         [this](const slot_release& ended) { release(ended); },
         [this](const team_roster& team) { join(team); },
+        [this](const adapter_order& order) { return change_adapter(order); },
         [this](const round_bid& heard) {
           rounds_.hear(heard.replica, heard.bid);
           advance();
@@ -158,9 +163,6 @@ private:
   void submit(step_round agreed) {
     auto [order, promise] = std::move(waiting_.front());
     waiting_.pop_front();
-    if (runner_.must_collect_before(order.plan)) {
-      collect();
-    }
     for (std::size_t i = 0; i < order.streams.size(); ++i) {
       streams_.at(order.plan.starts.at(i).slot.index) = std::move(order.streams[i]);
     }
@@ -176,7 +178,8 @@ private:
   void collect() {
     tell_followers(step_collection{});
     step_outcome outcome = runner_.collect_and_count();
-    // The scheduler first: it plans the next step while the tokens go out.
+    // The scheduler first: it plans the next step while the tokens go out, and has to know of them
+    // before a stream turns its beams.
     if (auto& promise = promises_.front()) {
       promise->deliver(std::move(outcome.result));
     }
@@ -194,6 +197,32 @@ private:
         streams_[slot.index] = nullptr;
       }
     }
+  }
+
+  /// It may as well wait for its followers, since it can take no step without them.
+  error_info change_adapter(const adapter_order& order) {
+    // The slot's last sequences have been released, so only open steps can still name it.
+    while (order.unloads() && runner_.has_open_steps()) {
+      collect();
+    }
+    const caf::scoped_actor asker(system(), true);
+    const auto ask = [&](const follower_actor& other) {
+      return asker->request(other, caf::infinite, order);
+    };
+    std::vector<decltype(ask({}))> replies;
+    std::ranges::transform(followers_, std::back_inserter(replies), ask);
+    error_info first = runner_.set_adapter(order.slot, order.weights());
+    const auto note = [&](const error_info& other) {
+      if (first.message.empty()) {
+        first = other;
+      }
+    };
+    for (auto& reply : replies) {
+      reply.receive(note, [&](const caf::error&) {
+        note({error_kind::unavailable, "the model has stopped"});
+      });
+    }
+    return first;
   }
 
   template <class Message>

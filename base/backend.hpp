@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/adapter_weights.hpp"
+#include "base/adapter_params.hpp"
 #include "base/batch.hpp"
 #include "base/block_access.hpp"
 #include "base/communicator.hpp"
@@ -41,8 +41,8 @@ struct memory_status {
 
 /// What no step will exceed.
 struct step_limits {
-  int rows = 0;
-  int slots = 0;   ///< Also bounds a step's runs, and its outputs.
+  int rows = 0;    ///< Also bounds a step's outputs.
+  int slots = 0;   ///< Also bounds a step's runs, and the outputs that have no given token.
   int length = 0;  ///< Of a sequence.
   int query_heads = 0;
   kv_shape kv;
@@ -51,9 +51,10 @@ struct step_limits {
   int expert_choices = 0;
   split_rule split;
   adapter_limits adapters;
+  int widest_adapted_matrix = 0;  ///< In rows, of which a gated one has two for each output.
 };
 
-/// Calls a step's operations.
+/// Calls the operations of the extent's part of a step.
 using forward_pass = std::function<void(step_extent)>;
 
 /// A device, as the few coarse operations of a forward pass. One thread calls it at a time, and
@@ -87,6 +88,14 @@ public:
   virtual std::unique_ptr<weight_matrix> load_experts(std::span<const matrix_source> sources) = 0;
   virtual std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) = 0;
 
+  // These two come after `reserve`. Steps may be open, but none that uses the slot.
+
+  /// Fills an empty slot with updates, which it holds in their matrices' types. If it throws
+  /// `error`, all is as it was.
+  virtual void load_adapter(adapter_slot slot, std::span<const matrix_update> updates) = 0;
+  /// Gives the slot's memory back, if it has any.
+  virtual void unload_adapter(adapter_slot slot) = 0;
+
   // These two come between steps, and convert to and from the tensor's type.
   virtual void write(tensor_view to, std::span<const float> values) = 0;
   virtual std::vector<float> read(tensor_view from) = 0;
@@ -97,11 +106,17 @@ public:
   virtual void reserve(const step_limits& limits) = 0;
 
   /// Up to here, steps may allocate and try things out. From here on every step comes with
-  /// `forward`, whose calls depend on the extent alone, so the backend may record and replay them.
+  /// `forward`, whose calls depend on the extent alone, so the backend may record and replay them,
+  /// and take any step in its two parts.
   virtual void end_warm_up(const forward_pass& forward) = 0;
 
   /// Starts a step, and keeps no reference to it. At most `max_open_steps` await `collect`.
   virtual void submit(const batch& step, const forward_pass& forward) = 0;
+
+  /// Starts the choice of the latest step, which had late masks, before that is asked about or
+  /// another is submitted. Of its batch, only the outputs are read: they are as they were but for
+  /// their masks, except that one whose token will be dropped may have other parameters.
+  virtual void choose(const batch& step, const forward_pass& forward) = 0;
 
   /// Whether `collect` would return at once.
   virtual bool is_done() = 0;
@@ -131,6 +146,11 @@ public:
   virtual void linear(tensor_view out, tensor_view in, const weight_matrix& weights,
                       activation function) = 0;
 
+  /// As `linear`, with the update of each row's adapter added to its sums. What `shrink` makes of
+  /// a row may be rounded to the matrix's type. A row without an update has the bits of `linear`.
+  virtual void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                              activation function, const adapter_params& params) = 0;
+
   /// Turns each row of a router's `scores` into one of `routes`. They are the step's rows, or its
   /// outputs, from `first_row` on; those that lie past the batch's rows get no expert.
   virtual void route(tensor_view routes, tensor_view scores, int first_row,
@@ -153,15 +173,20 @@ public:
   virtual void attend(tensor_view out, tensor_view qkv, const kv_storage& cache, int layer,
                       const attention_params& params) = 0;
 
-  /// Copies the batch's output rows of `in`. Both have one type, which may be 16-bit.
-  virtual void select_outputs(tensor_view out, tensor_view in) = 0;
+  /// Copies the rows of `in` that the outputs from `first_output` on have. Both have one type,
+  /// which may be 16-bit.
+  virtual void select_outputs(tensor_view out, tensor_view in, int first_output) = 0;
 
   /// Puts f32 tensors side by side. Each has the rows of `out`, and begins one of the equal slices
   /// of `parts`. All have the columns of `parts`, but for the last, which has those that are left.
   virtual void join_columns(tensor_view out, tensor_view parts) = 0;
 
-  /// Chooses the tokens of the outputs from `first_output` on, one from each row.
+  /// Chooses or scores the tokens of the outputs from `first_output` on, one from each row.
   virtual void sample(tensor_view logits, int first_output) = 0;
+
+  /// Gives each row to its output, which has been sampled, if that asks for it. `rows` may be
+  /// 16-bit, and all of a kind have one type, width and scale. The first may take memory.
+  virtual void read_out(tensor_view rows, const readout_params& params) = 0;
 
   /// An f32 copy that lasts as long as the backend.
   const float* upload(std::span<const float> values) {

@@ -53,6 +53,9 @@ public:
   void withdraw(sequence_id id);
   void extend(const credit& more);
 
+  /// Ignores a search that has ended.
+  void turn_beams(const beam_turn& turn);
+
   /// Comes with the withdrawal of its sequence, with no `advance` between.
   void commit(context_commit order) { cache_.commit(std::move(order)); }
 
@@ -91,6 +94,7 @@ private:
   void ask_for_claims();
   void ask_for_claim(scheduled_sequence& sequence);
   void make_room(const scheduled_sequence& sequence, const standing& right, bool needs_blocks);
+  const scheduled_sequence* reader_of_prompt(const scheduled_sequence& sequence) const;
   bool awaits_leader(const scheduled_sequence& sequence) const;
   sequence_map::iterator youngest_waiting_for_reader();
   sequence_map::iterator last_in_standing(bool needs_blocks);
@@ -99,6 +103,11 @@ private:
   bool plan_step();
   void add_entry(step_plan& plan, const step_share& share);
   std::uint64_t planned_steps() const { return done_steps_ + in_flight_.size(); }
+
+  // In scheduler_beams.cpp.
+  scheduled_sequence* find(sequence_id id);
+  void restart_beam(scheduled_sequence& beam, bool keeps_blocks);
+  bool awaits_beam_turn();
 
   scheduler_limits limits_;
   sequence_map running_;

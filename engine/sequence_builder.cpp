@@ -7,9 +7,11 @@
 
 #include "base/error.hpp"
 #include "engine/answer_planning.hpp"
+#include "engine/beam_builder.hpp"
 #include "engine/context_turns.hpp"
 #include "engine/guide_builder.hpp"
 #include "engine/prompt_encoding.hpp"
+#include "engine/score_planning.hpp"
 #include "engine/siblings.hpp"
 
 namespace troupe {
@@ -73,7 +75,7 @@ int max_length_for(const served_model& model, const generation_request& request,
   }
   const std::int64_t room = sequence.window.is_set() ? room_in_window(request, prompt_tokens)
                                                      : model.max_model_len - prompt_tokens;
-  if (room < 1) {
+  if (room < (request.max_tokens == 0 ? 0 : 1)) {
     throw error(error_kind::context_length,
                 fmt::format("the prompt has {} tokens, but this model's maximum context length is "
                             "{} tokens, the answer included; shorten the prompt",
@@ -91,8 +93,8 @@ int max_length_for(const served_model& model, const generation_request& request,
   }
   const int limit =
       request.max_tokens.value_or(request.default_max_tokens.value_or(model.max_model_len));
-  if (limit < 1) {
-    throw error("max_tokens must be at least 1", "max_tokens");
+  if (limit < 0) {
+    throw error("max_tokens must not be negative", "max_tokens");
   }
   return static_cast<int>(prompt_tokens + std::min<std::int64_t>(limit, room));
 }
@@ -147,7 +149,10 @@ encoded_request build_sequences(const served_model& model, const generation_requ
       .end_tokens = end_tokens_of(model, request),
       .sampling = sampling_of(model, request),
       .guide = common_guide(model, request),
-      .scope = request.context.empty() ? cache_scope{request.cache_salt} : context.scope,
+      .scope = request.context.empty()
+                   ? cache_scope{.salt = request.cache_salt, .adapter = request.adapter_digest()}
+                   : context.scope,
+      .adapter = request.adapter ? request.adapter->slot : no_adapter,
       .context = request.context,
       .is_kept = request.appends || request.new_context.has_value(),
       .window = request.new_context ? request.new_window : context.content.window,
@@ -171,6 +176,7 @@ encoded_request build_sequences(const served_model& model, const generation_requ
     sequence.sampling.seed = request.seed.value_or(fresh_seed + choice);
     // A full window's positions repeat from request to request, and its random numbers must not.
     sequence.sampling.seed += sequence.window.dropped;
+    prepare_beams(model, request, sequence);
   }
   answer_plan plan = plan_answer(model, request, tools, sequences.front().tokens, fresh_seed);
   const answer_rules rules = rules_for(model, request, tools, plan);
@@ -178,6 +184,7 @@ encoded_request build_sequences(const served_model& model, const generation_requ
     apply_rules(model, request, rules, sequence);
   }
   encoded_request encoded{.sequences = with_siblings(std::move(sequences), request)};
+  plan_scores(model, request, encoded.sequences);
   encoded.plan = std::move(plan);
   if (common.is_kept) {
     encoded.drafts.push_back(draft_commit(request, tools, context, encoded.sequences.front()));

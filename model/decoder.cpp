@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
+#include "model/adapter_loading.hpp"
 
 namespace troupe {
 
@@ -32,7 +33,8 @@ decoder::decoder(std::unique_ptr<backend> device, const model_spec& spec, const 
   if (!spec.rope_frequencies.empty()) {
     parts_.rope_frequencies = device_->upload(spec.rope_frequencies);
   }
-  device_->reserve(shape.limits);
+  parts_.limits.widest_adapted_matrix = widest_adapted_matrix(spec, share);
+  device_->reserve(parts_.limits);
   if (communicator* team = device_->team()) {
     team->reserve(parts_.room.update.size());
   }
@@ -50,6 +52,12 @@ void decoder::warm_up() {
     const int share = (limits.rows - step.rows()) / (limits.slots - slot);
     step.add_run(std::span(tokens).first(std::min(share, limits.length)), 0, blocks);
     step.outputs.push_back({.row = step.rows() - 1, .params = &params, .slot = slot});
+  }
+  // Memory for readouts is taken at their first use. A team cannot wait that long: taking it may
+  // wait for another rank's device, while that waits for this one's collective.
+  const sampling_params reading{.readouts = {true, true}};
+  if (device_->team() != nullptr) {
+    step.outputs.front().params = &reading;
   }
   submit(step);
   collect();
@@ -73,12 +81,20 @@ void decoder::submit(const batch& step) {
   });
 }
 
+void decoder::choose(const batch& step) {
+  or_abort_team([&] { device_->choose(step, forward_); });
+}
+
 bool decoder::is_done() {
   return or_abort_team([&] { return device_->is_done(); });
 }
 
 std::vector<sampled_token> decoder::collect() {
   return or_abort_team([&] { return device_->collect(); });
+}
+
+void decoder::load_adapter(adapter_slot slot, const adapter_weights& weights) {
+  load_adapter_share(parts_, slot, weights);
 }
 
 }  // namespace troupe

@@ -20,9 +20,12 @@ public:
   void open_cache(int blocks);
 
   void submit(const batch& step) override;
+  void choose(const batch& step) override;
   bool is_done() override;
   std::vector<sampled_token> collect() override;
   std::vector<std::int64_t> take_expert_tokens() override { return device_->take_expert_tokens(); }
+  void load_adapter(adapter_slot slot, const adapter_weights& weights) override;
+  void unload_adapter(adapter_slot slot) override { device_->unload_adapter(slot); }
   block_access& blocks() override { return *parts_.kv; }
 
 private:
