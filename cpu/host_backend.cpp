@@ -44,6 +44,14 @@ tensor_view host_backend::allocate(int rows, int columns, number_type type) {
   return tensor;
 }
 
+std::unique_ptr<weight_matrix> host_backend::load_matrix(const matrix_source& source) {
+  return make_matrix(source, weight_arena_);
+}
+
+void host_backend::load_adapter(adapter_slot slot, std::span<const matrix_update> updates) {
+  adapters_.load(slot, updates, std::bind_front(&host_backend::make_matrix, this));
+}
+
 std::unique_ptr<weight_matrix> host_backend::load_experts(std::span<const matrix_source> sources) {
   auto stack = std::make_unique<expert_stack>();
   for (const matrix_source& source : sources) {
@@ -69,12 +77,14 @@ std::unique_ptr<kv_storage> host_backend::create_kv_storage(const kv_shape& shap
 
 void host_backend::reserve(const step_limits& limits) {
   limits_ = limits;
+  adapters_.reserve(limits);
   expert_tokens_.assign(limits.experts, 0);
 }
 
 void host_backend::submit(const batch& step, const forward_pass& forward) {
   TROUPE_ASSERT(open_steps_.size() < max_open_steps);
   step_ = &step;
+  adapters_.begin_step(step);
   tokens_.clear();
   for (const token_id token : step.tokens) {
     tokens_.push_back(resolve_token(token, last_choices_.data()));
@@ -83,20 +93,30 @@ void host_backend::submit(const batch& step, const forward_pass& forward) {
   for (int run = 0; run < std::ssize(step.runs); ++run) {
     run_of_row_.insert(run_of_row_.end(), step.runs[run].row_count, run);
   }
-  const step_extent extent =
+  extent_ =
       limits_.split.extent_of(step.rows(), static_cast<int>(step.outputs.size()), step.round());
-  split_row_ = extent.split_row;
   open_step& opened = open_steps_.emplace_back();
-  opened.choices.resize(extent.outputs);
+  opened.choices.resize(extent_.outputs);
   opened.expert_tokens.resize(limits_.experts);
   try {
-    forward(extent);
+    forward(extent_.only(step.has_late_masks ? step_part::layers : step_part::whole));
   } catch (...) {
     open_steps_.pop_back();
     throw;
   }
+  keep_last_choices();
+}
+
+void host_backend::choose(const batch& step, const forward_pass& forward) {
+  TROUPE_ASSERT(!open_steps_.empty() && std::ssize(step.outputs) == extent_.outputs);
+  step_ = &step;
+  forward(extent_.only(step_part::choice));
+  keep_last_choices();
+}
+
+void host_backend::keep_last_choices() {
   last_choices_.clear();
-  for (const sampled_token& choice : opened.choices) {
+  for (const sampled_token& choice : open_steps_.back().choices) {
     last_choices_.push_back(choice.token);
   }
 }
@@ -150,6 +170,26 @@ void host_backend::rotations(tensor_view out, tensor_view rebased, const float* 
 void host_backend::linear(tensor_view out, tensor_view in, const weight_matrix& weights,
                           activation function) {
   const product only{out, in, &weights};
+  multiply({&only, 1}, function);
+}
+
+void host_backend::adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                                  activation function, const adapter_params& params) {
+  const product only{out, in, &weights, nullptr, adapters_.group(in.rows, params)};
+  if (!only.updates.empty()) {
+    products_.clear();
+    for (const adapted_rows& group : only.updates) {
+      products_.push_back({group.shrunk, in, group.shrink, group.rows.data()});
+    }
+    multiply(products_, activation::none);
+  }
+  for (const adapted_rows& group : only.updates) {
+    for (int row = 0; row < group.shrunk.rows; ++row) {
+      float* values = group.shrunk.row(row);
+      std::transform(values, values + group.shrunk.columns, group.scales, values,
+                     std::multiplies{});
+    }
+  }
   multiply({&only, 1}, function);
 }
 
@@ -224,9 +264,9 @@ void host_backend::join_columns(tensor_view out, tensor_view parts) {
   });
 }
 
-void host_backend::select_outputs(tensor_view out, tensor_view in) {
+void host_backend::select_outputs(tensor_view out, tensor_view in, int first_output) {
   for_each_row(out.rows, [&](int row) {
-    std::copy_n(in.row(step_->outputs[row].row), in.columns, out.row(row));
+    std::copy_n(in.row(step_->outputs[first_output + row].row), in.columns, out.row(row));
   });
 }
 
@@ -237,6 +277,17 @@ void host_backend::sample(tensor_view logits, int first_output) {
         samplers_[thread].sample({logits.row(row), logits.row(row + 1)}, limits_.vocabulary,
                                  request, {tokens_[request.row], step_->positions[request.row]});
   });
+}
+
+void host_backend::read_out(tensor_view rows, const readout_params& params) {
+  for (int row = 0; row < rows.rows; ++row) {
+    if (const int output = params.first_output + row;
+        asks_for(step_->outputs[output], params.kind)) {
+      std::vector<float>& values = readout_of(open_steps_.back().choices[output], params.kind);
+      values.assign(rows.row(row), rows.row(row + 1));
+      scale_row(values.data(), rows.columns, params.scale);
+    }
+  }
 }
 
 }  // namespace troupe

@@ -6,6 +6,7 @@
 #include "gpu/attention_memory.hpp"
 #include "gpu/attention_planner.hpp"
 #include "gpu/check.hpp"
+#include "gpu/device_adapters.hpp"
 #include "gpu/device_choice.hpp"
 #include "gpu/device_kv_storage.hpp"
 #include "gpu/device_matrix.hpp"
@@ -104,6 +105,16 @@ public:
     return std::make_unique<device_kv_storage>(shape, blocks, facts_, stream());
   }
 
+  void load_adapter(adapter_slot slot, std::span<const matrix_update> updates) override {
+    bind_thread();
+    adapters_->load(slot, updates, uploader_);
+  }
+
+  void unload_adapter(adapter_slot slot) override {
+    cudaSetDevice(facts_.index);  // A failure is for the next step to report.
+    adapters_->unload(slot);
+  }
+
   void write(tensor_view to, std::span<const float> values) override {
     TROUPE_ASSERT(values.size() == to.size());
     bind_thread();
@@ -129,6 +140,9 @@ public:
   void reserve(const step_limits& limits) override {
     bind_thread();
     steps_ = std::make_unique<step_resources>(stream(), limits, facts_.multiprocessors);
+    if (limits.adapters.slots > 0) {
+      adapters_ = std::make_unique<device_adapters>(stream(), limits);
+    }
   }
 
   void end_warm_up(const forward_pass& forward) override {
@@ -137,8 +151,11 @@ public:
       team_->end_warm_up();
     }
     multiplier_.end_trials();
-    graphs_.record(std::min(steps_->limits.slots, steps_->limits.rows),
-                   [&](int rows) { enqueue_step(graph_extent(rows), forward); });
+    const int most_rows = std::min(steps_->limits.slots, steps_->limits.rows);
+    graphs_.record(most_rows, adapters_ != nullptr, [&](graph_key key) {
+      applies_adapters_ = key.applies_adapters;
+      enqueue_step(graph_extent(key.rows).only(key.part), forward);
+    });
   }
 
   void submit(const batch& step, const forward_pass& forward) override {
@@ -147,35 +164,30 @@ public:
     // The round alone decides, so that all ranks of a team make the same collectives.
     const step_round round = step.round();
     const int padded = round.only_decodes ? graphs_.size_for(round.rows) : 0;
-    const step_extent extent = padded > 0
-                                   ? graph_extent(padded)
-                                   : steps_->limits.split.extent_of(step.rows(), outputs, round);
-    try {
+    is_replayed_ = padded > 0;
+    extent_ = is_replayed_ ? graph_extent(padded)
+                           : steps_->limits.split.extent_of(step.rows(), outputs, round);
+    // NCCL wants the same graph on all ranks, and a replica does not know the others' adapters.
+    applies_adapters_ = adapters_ && (has_adapters(step) || (is_replayed_ && step.agreed_round));
+    or_give_up_step([&] {
       if (team_) {
         team_->begin_step();
       }
       for (const sample_request& request : step.outputs) {
         steps_->sampler.prepare(request, step.positions[request.row], uploader_);
       }
-      steps_->queue.begin(step, extent, steps_->planner.plan(step.runs, extent.split_row));
-      if (padded > 0) {
-        graphs_.replay(padded);
+      steps_->queue.begin(step, extent_, steps_->planner.plan(step.runs, extent_.split_row));
+      if (step.has_late_masks) {
+        launch(step_part::layers, forward);
       } else {
-        enqueue_step(extent, forward);
+        launch_rest(step, step_part::whole, forward);
       }
-      steps_->queue.end();
-      if (team_) {
-        team_->end_step();
-      }
-    } catch (...) {
-      if (team_) {
-        team_->fail();
-      }
-      // What is queued of this step reads a buffer that the next one will overwrite, and writes
-      // blocks that may be given to a transfer.
-      cudaStreamSynchronize(stream());
-      throw;
-    }
+    });
+  }
+
+  void choose(const batch& step, const forward_pass& forward) override {
+    bind_thread();
+    or_give_up_step([&] { launch_rest(step, step_part::choice, forward); });
   }
 
   bool is_done() override { return team_ ? team_->is_done() : steps_->queue.is_done(); }
@@ -210,6 +222,18 @@ public:
     const auto& matrix = static_cast<const device_matrix&>(weights);
     TROUPE_ASSERT(in.type == matrix.weights().type);
     multiplier_.multiply({out, in, matrix.weights(), matrix.finish(function)});
+  }
+
+  void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                      activation function, const adapter_params& params) override {
+    if (!applies_adapters_) {
+      linear(out, in, weights, function);
+      return;
+    }
+    const auto& matrix = static_cast<const device_matrix&>(weights);
+    TROUPE_ASSERT(in.type == matrix.weights().type);
+    adapters_->multiply(multiplier_, {out, in, matrix.weights(), matrix.finish(function)}, step_,
+                        params);
   }
 
   void route(tensor_view routes, tensor_view scores, int first_row,
@@ -250,8 +274,8 @@ public:
     }
   }
 
-  void select_outputs(tensor_view out, tensor_view in) override {
-    enqueue(stream(), select_job{step_, out, in});
+  void select_outputs(tensor_view out, tensor_view in, int first_output) override {
+    enqueue(stream(), select_job{step_, out, in, first_output});
   }
 
   void join_columns(tensor_view out, tensor_view parts) override {
@@ -263,6 +287,10 @@ public:
                                  steps_->queue.reports()});
   }
 
+  void read_out(tensor_view rows, const readout_params& params) override {
+    steps_->queue.read_out(rows, params);
+  }
+
 private:
   cudaStream_t stream() const { return stream_.get(); }
 
@@ -271,6 +299,47 @@ private:
 
   step_extent graph_extent(int rows) const {
     return steps_->limits.split.extent_of(rows, rows, {rows, true});
+  }
+
+  template <class Work>
+  void or_give_up_step(const Work& work) {
+    try {
+      work();
+    } catch (...) {
+      if (team_) {
+        team_->fail();
+      }
+      // What is queued of this step reads a buffer that the next one will overwrite, and writes
+      // blocks that may be given to a transfer.
+      cudaStreamSynchronize(stream());
+      throw;
+    }
+  }
+
+  void launch_rest(const batch& step, step_part part, const forward_pass& forward) {
+    steps_->queue.send_masks(step.outputs);
+    launch(part, forward);
+    steps_->queue.end();
+    if (team_) {
+      team_->end_step();
+    }
+  }
+
+  void launch(step_part part, const forward_pass& forward) {
+    const step_extent extent = extent_.only(part);
+    if (!is_replayed_) {
+      enqueue_step(extent, forward);
+      return;
+    }
+    if (extent.has_layers()) {
+      graphs_.replay({extent.rows, step_part::layers, applies_adapters_});
+    }
+    // A choice's collectives stay within the replica, all of whose ranks have the same readouts.
+    if (extent.has_choice() && steps_->queue.has_readouts()) {
+      enqueue_step(extent.only(step_part::choice), forward);
+    } else if (extent.has_choice()) {
+      graphs_.replay({extent.rows, step_part::choice});
+    }
   }
 
   void enqueue_step(step_extent extent, const forward_pass& forward) {
@@ -286,9 +355,15 @@ private:
   multiplier multiplier_{stream()};
   std::vector<device_tensor> tensors_;
   std::unique_ptr<step_resources> steps_;
+  std::unique_ptr<device_adapters> adapters_;  ///< Null without slots.
   step_graphs graphs_{stream()};
+  // The latest step.
+  step_extent extent_;
+  bool is_replayed_ = false;
+  // What is being launched or recorded.
   step_view step_;
   int split_row_ = 0;
+  bool applies_adapters_ = false;
 };
 
 }  // namespace

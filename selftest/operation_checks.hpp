@@ -15,6 +15,9 @@ void check_load_matrix(examination& exam);
 void check_linear(examination& exam);
 void check_linear_invariance(examination& exam);
 
+void check_adapted_linear(examination& exam);
+void check_adapted_invariance(examination& exam);
+
 void check_route(examination& exam);
 void check_mix_experts(examination& exam);
 void check_experts_invariance(examination& exam);
@@ -31,6 +34,8 @@ void check_blocks(examination& exam);
 void check_sample(examination& exam);
 void check_sample_penalties(examination& exam);
 void check_sample_invariance(examination& exam);
+void check_score(examination& exam);
+void check_read_out(examination& exam);
 
 void check_steps(examination& exam);
 

@@ -7,6 +7,7 @@
 
 #include "base/excerpt.hpp"
 #include "base/parse_number.hpp"
+#include "model/adapter_files.hpp"
 #include "model/hub/names.hpp"
 #include "model/hub/retry.hpp"
 
@@ -61,9 +62,9 @@ hub_client::hub_client(const hub_settings& settings, model_reference model)
   if (origin_.empty()) {
     throw error("HF_ENDPOINT is not a valid URL; correct it or unset it");
   }
-  const http_reply reply = head(model_.revision, "config.json");
+  const http_reply reply = head(model_.revision, model_.config_name);
   if (!is_found(reply)) {
-    throw_refusal(reply, "config.json");
+    throw_refusal(reply, model_.config_name);
   }
   commit_ = is_commit(model_.revision) ? model_.revision : reply.header("x-repo-commit");
   if (!is_commit(commit_)) {
@@ -201,7 +202,9 @@ void hub_client::throw_refusal(const http_reply& reply, const std::string& name)
                               in_quotes(model_.revision)));
   }
   if (code == "EntryNotFound") {
-    throw refusal(fmt::format("has no {}; choose a model in the transformers format", name));
+    throw refusal(fmt::format("has no {}; choose {}", name,
+                              name == adapter_config_name ? "an adapter that PEFT has saved"
+                                                          : "a model in the transformers format"));
   }
   if (says_absent(reply)) {
     throw refusal(fmt::format("has no {} for revision {} at {}; check the name and --revision",

@@ -43,6 +43,9 @@ struct bench {
   // Of the requests that are admitted next.
   sequence_owner owner;
   int choices = 1;
+  bool has_beams = false;
+  bool scores_prompt = false;
+  row_readouts readouts;
 
   /// The prompt's first `shared_tokens` are like those of any other, and the rest are its own.
   std::optional<error_info> admit(int stream, int prompt_tokens, int new_tokens,
@@ -50,10 +53,14 @@ struct bench {
     std::vector<token_id> prompt(shared_tokens, 100);
     prompt.resize(prompt_tokens, 100 + stream);
     const sequence_spec first{.id = id_of(stream),
+                              .beams = has_beams ? choices : 0,
                               .owner = owner,
                               .tokens = prompt,
                               .prompt_length = prompt_tokens,
-                              .max_length = prompt_tokens + new_tokens};
+                              .max_length = prompt_tokens + new_tokens,
+                              .sampling = {.readouts = readouts},
+                              .unscored_rows = scores_prompt ? prompt_tokens - 1 : 0,
+                              .scoring = {.readouts = readouts}};
     auto refusal = core.admit(with_siblings({first}, {.choices_per_prompt = choices}));
     settle();
     return refusal;
@@ -143,6 +150,28 @@ TEST_CASE("waiting for another replica's larger step does not shrink a prompt's 
   CHECK(pacer.prompt_budget(1) < budget);
 }
 
+TEST_CASE("beams that fork keep their slots from a full queue, and ride in every step") {
+  bench rig{.time_per_token = 50ms, .shares_prefixes = false, .choices = 3, .has_beams = true};
+  rig.admit(1, 2, 100);
+  rig.choices = 1;
+  rig.has_beams = false;
+  for (int stream = 2; stream <= 6; ++stream) {
+    REQUIRE_FALSE(rig.admit(stream, 1, 100));
+  }
+  REQUIRE(rig.admit(7, 1, 100));
+  rig.step();
+  for (int round = 1; round < 40; ++round) {
+    CHECK(rig.plans.empty());
+    const int parent = (round - 1) % 3;
+    rig.core.turn_beams({id_of(1), {{parent, 1}, {parent, 2}, {parent, 3}}});
+    rig.settle();
+    CHECK(rig.next_shares() == std::map<int, int>{{1, 3}, {2, 1}});
+    rig.step();
+  }
+  CHECK(rig.preempted.empty());
+  CHECK(rig.recomputed_tokens == 0);
+}
+
 TEST_CASE("a short prompt does not wait for a long one to be read") {
   bench rig;
   rig.admit(1, 5000, 1);
@@ -158,6 +187,43 @@ TEST_CASE("chunks shrink deep in a prompt, where attention costs more") {
   CHECK(costs.tokens_within(4000, 100) == 19);
   CHECK(costs.of_run(4000, 19, 0) <= 100);
   CHECK(costs.of_run(4000, 20, 0) > 100);
+}
+
+TEST_CASE("a scored prompt's chunks are shorter by the work of their logits") {
+  const auto first_chunk = [](bool scores_prompt) {
+    bench rig{.limits = {.max_running = 1,
+                         .max_unfinished = 1,
+                         .max_step_tokens = 1000,
+                         .block_tokens = 16,
+                         .blocks = 100,
+                         .costs = {.per_logit_row = 3}},
+              .scores_prompt = scores_prompt};
+    rig.admit(1, 500, 1);
+    return rig.step();
+  };
+  CHECK(first_chunk(false) == 4 * first_chunk(true));
+}
+
+TEST_CASE("sequences take turns at a step's readouts, and a scored prompt gets its own") {
+  constexpr int streams = max_step_readouts + 20;
+  bench rig{.limits = {.max_running = streams + 1,
+                       .max_unfinished = streams + 1,
+                       .max_step_tokens = 1000,
+                       .block_tokens = 16,
+                       .blocks = 1000},
+            .readouts = {.logits = true}};
+  for (int stream = 1; stream <= streams; ++stream) {
+    rig.admit(stream, 1, 100);
+  }
+  rig.scores_prompt = true;
+  rig.admit(streams + 1, 5, 100);
+  // The model checks each step's count.
+  for (int step = 0; step < 20; ++step) {
+    rig.step();
+  }
+  for (int stream = 1; stream <= streams + 1; ++stream) {
+    CHECK(rig.generated[id_of(stream)] >= 5);
+  }
 }
 
 TEST_CASE("short steps are planned two at a time, and long ones one at a time") {

@@ -25,7 +25,11 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
     total.copies += report.copies;
     total.deferrals += report.deferrals;
     total.bequests += report.bequests;
+    total.beam_answers += report.beam_answers;
+    total.scored_rows += report.scored_rows;
+    total.resumed_scorings += report.resumed_scorings;
     total.pending_tokens += report.pending_tokens;
+    total.masked_tokens += report.masked_tokens;
     total.failed_streams += report.failed_streams;
   }
   CHECK(total.finished_streams > 4 * seeds);
@@ -39,7 +43,11 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.copies > seeds);
   CHECK(total.deferrals > seeds / 4);
   CHECK(total.bequests > seeds / 4);
+  CHECK(total.beam_answers > seeds);
+  CHECK(total.scored_rows > 50 * seeds);
+  CHECK(total.resumed_scorings > seeds / 4);
   CHECK(total.pending_tokens > 50 * seeds);
+  CHECK(total.masked_tokens > seeds / 4);
   CHECK(total.failed_streams > seeds / 4);
 }
 
@@ -60,6 +68,7 @@ TEST_CASE("the simulation finds planted bugs", "[variant]") {
   CHECK(is_found(planted_bug::prompt_length_lost, "an answer differs"));
   CHECK(is_found(planted_bug::failure_untold, "stream"));
   CHECK(is_found(planted_bug::copy_forgotten, "an answer differs"));
+  CHECK(is_found(planted_bug::guide_lost, "an answer differs"));
   CHECK(is_found(planted_bug::salt_ignored, "another tenant"));
   CHECK(is_found(planted_bug::block_saved_late, "two contents"));
   CHECK(is_found(planted_bug::miss_taken_for_hit, "an answer differs"));
@@ -67,5 +76,6 @@ TEST_CASE("the simulation finds planted bugs", "[variant]") {
   CHECK(is_found(planted_bug::commit_untold, "stream"));
   CHECK(is_found(planted_bug::revision_ignored, "an append was lost"));
   CHECK(is_found(planted_bug::window_moved, "an answer differs"));
+  CHECK(is_found(planted_bug::unscored_rows_reused, "a score differs"));
   CHECK(is_found(planted_bug::block_sent_after_report, "an open step"));
 }

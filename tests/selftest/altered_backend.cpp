@@ -79,6 +79,18 @@ public:
                                              changes_);
   }
 
+  void load_adapter(adapter_slot slot, std::span<const matrix_update> updates) override {
+    std::vector<matrix_update> copy(updates.begin(), updates.end());
+    for (matrix_update& matrix : copy) {
+      for (low_rank_update& part : matrix.parts) {
+        call(changes_.update, part);
+      }
+    }
+    plain_->load_adapter(slot, copy);
+  }
+
+  void unload_adapter(adapter_slot slot) override { plain_->unload_adapter(slot); }
+
   void write(tensor_view to, std::span<const float> values) override {
     const selftest::table numbers{to.rows, to.columns, {values.begin(), values.end()}};
     plain_->write(to, rounded(numbers, to.type).values);
@@ -98,6 +110,12 @@ public:
     }
     call(changes_.step, copy, is_warm_);
     plain_->submit(copy, forward);
+  }
+
+  void choose(const batch& step, const forward_pass& forward) override {
+    batch copy = step;
+    call(changes_.late_masks, copy);
+    plain_->choose(copy, forward);
   }
 
   std::vector<sampled_token> collect() override {
@@ -134,6 +152,14 @@ public:
               activation function) override {
     plain_->linear(out, in, weights, function);
     finish("linear", out);
+  }
+
+  void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
+                      activation function, const adapter_params& params) override {
+    adapter_params copy = params;
+    call(changes_.adapters, copy);
+    plain_->adapted_linear(out, in, weights, function, copy);
+    finish("adapted_linear", out);
   }
 
   void route(tensor_view routes, tensor_view scores, int first_row,
@@ -174,13 +200,19 @@ public:
     finish("attend", out);
   }
 
-  void select_outputs(tensor_view out, tensor_view in) override {
-    plain_->select_outputs(out, in);
+  void select_outputs(tensor_view out, tensor_view in, int first_output) override {
+    plain_->select_outputs(out, in, first_output);
     finish("select_outputs", out);
   }
 
   void sample(tensor_view logits, int first_output) override {
     plain_->sample(logits, first_output);
+  }
+
+  void read_out(tensor_view rows, const readout_params& params) override {
+    readout_params copy = params;
+    call(changes_.readout, copy);
+    plain_->read_out(rows, copy);
   }
 
 private:
