@@ -191,7 +191,7 @@ TROUPE_FIELDS(block_copy, x.from, x.to)
 TROUPE_FIELDS(slot_start, x.slot, x.sequence, x.earlier_steps, x.copies, x.ring)
 TROUPE_FIELDS(plan_entry, x.slot, x.first_position, x.token_count, x.logit_rows, x.new_blocks)
 TROUPE_FIELDS(step_plan, x.starts, x.entries)
-TROUPE_FIELDS(token_report, x.sequence, x.token, x.finish, x.steps, x.is_stuck, x.scores)
+TROUPE_FIELDS(token_report, x.sequence, x.token, x.finish, x.steps, x.fault, x.scores)
 TROUPE_FIELDS(step_token, x.sequence, x.token, x.is_last)
 TROUPE_FIELDS(step_result, x.tokens, x.computed_tokens, x.elapsed, x.failure, x.failed,
               x.was_padded)

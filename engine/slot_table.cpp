@@ -18,6 +18,13 @@ finish_reason finish_of(const sequence_spec& sequence) {
                                                             : finish_reason::none;
 }
 
+guide_fault fault_of(const guide& rules, token_id chosen) {
+  if (chosen == no_token) {
+    return rules.is_stuck() ? guide_fault::allows_no_token : guide_fault::none;
+  }
+  return rules.is_too_slow() ? guide_fault::too_slow : guide_fault::none;
+}
+
 }  // namespace
 
 slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
@@ -185,10 +192,10 @@ void slot_table::accept_token(int slot, sampled_token token, step_outcome& into)
   --tenant->pending_tokens;
   const finish_reason finish = finish_of(sequence);
   const bool is_last = finish != finish_reason::none || token.token == no_token;
-  const bool is_stuck = tenant->guide && (token.token == no_token ? tenant->guide->is_stuck()
-                                                                  : tenant->guide->is_too_slow());
+  const guide_fault fault =
+      tenant->guide ? fault_of(*tenant->guide, token.token) : guide_fault::none;
   into.result.tokens.push_back({sequence.id, token.token, is_last});
-  into.reports.push_back({slot, {sequence.id, std::move(token), finish, tenant->steps, is_stuck}});
+  into.reports.push_back({slot, {sequence.id, std::move(token), finish, tenant->steps, fault}});
   if (is_last) {
     tenant.reset();
   }

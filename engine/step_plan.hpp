@@ -44,13 +44,15 @@ struct step_plan {
   std::vector<plan_entry> entries;
 };
 
+enum class guide_fault { none, allows_no_token, too_slow };
+
 /// Goes from the worker straight to the stream.
 struct token_report {
   sequence_id sequence;
   sampled_token token;
   finish_reason finish = finish_reason::none;
-  int steps = 0;          ///< That have held the sequence so far.
-  bool is_stuck = false;  ///< The guide allows no token or, if there is one, is too slow.
+  int steps = 0;  ///< That have held the sequence so far.
+  guide_fault fault = guide_fault::none;
   std::vector<sampled_token> scores;  ///< The prompt's next rows, in a report without a token.
 };
 

@@ -22,6 +22,14 @@ error_info not_a_number() {
           "--dtype float32"};
 }
 
+const char* explain(guide_fault fault) {
+  return fault == guide_fault::too_slow
+             ? "the constraint takes too long for one token, since it can read the answer in too "
+               "many ways; make it less ambiguous, as by not nesting repetitions"
+             : "no token may come next: the constraint, allowed_token_ids, bad_words and "
+               "min_tokens together allow none";
+}
+
 }  // namespace
 
 stream_state::stream_state(const tokenizer& vocabulary, const generation_request& request)
@@ -122,15 +130,8 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
   if (deadline() && now >= *deadline()) {
     return check_deadline(now);
   }
-  if (report.is_stuck && report.token.token != no_token) {
-    return fail({error_kind::invalid_input,
-                 "the constraint takes too long for one token, since it can read the answer in too "
-                 "many ways; make it less ambiguous, as by not nesting repetitions"});
-  }
-  if (report.is_stuck) {
-    return fail({error_kind::invalid_input,
-                 "no token may come next: the constraint, allowed_token_ids, bad_words and "
-                 "min_tokens together allow none"});
+  if (report.fault != guide_fault::none) {
+    return fail({error_kind::invalid_input, explain(report.fault)});
   }
   if (!report.scores.empty()) {
     return add_scores(choices_[report.sequence.choice], std::move(report.scores), now);

@@ -324,8 +324,8 @@ TEST_CASE("output that is not a number fails its own stream") {
 }
 
 TEST_CASE("a guide that is too slow fails its stream, which withdraws the sequence") {
-  const auto effects =
-      open().add_token({.sequence = choice(0), .token = {1}, .is_stuck = true}, at(0s));
+  const auto effects = open().add_token(
+      {.sequence = choice(0), .token = {1}, .fault = guide_fault::too_slow}, at(0s));
   CHECK_THAT(failure_in(effects).message, mentions("takes too long"));
   CHECK(effects.withdrawn == std::vector{choice(0)});
 }
