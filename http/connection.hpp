@@ -32,6 +32,7 @@ struct job_pools {
 
   asio::thread_pool background{threads_each};
   asio::thread_pool slow{threads_each};
+  asio::thread_pool adapters{1};
 };
 
 /// One client's socket: it reads a request, sends what the router's exchange gives, and repeats.
@@ -274,7 +275,8 @@ inline exchange_context connection::make_context() {
   };
   return {.wake = [executor = socket_.get_executor(), wake_now] { asio::post(executor, wake_now); },
           .run_in_background = runner_on(pools_.background),
-          .run_slow_job = runner_on(pools_.slow)};
+          .run_slow_job = runner_on(pools_.slow),
+          .run_adapter_job = runner_on(pools_.adapters)};
 }
 
 /// Every write moves the deadline. Moving it later leaves the timer alone, so that costs nothing.

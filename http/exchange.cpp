@@ -16,9 +16,10 @@ private:
 
 class background_exchange final : public exchange {
 public:
-  background_exchange(const exchange_context& context, std::function<reply_part()> work)
+  background_exchange(const exchange_context& context, const job_runner& run,
+                      std::function<reply_part()> work)
       : replies_(std::make_shared<inbox<reply_part>>(context.wake)) {
-    work_in_background(context.run_slow_job, replies_, std::move(work));
+    work_in_background(run, replies_, std::move(work));
   }
 
   ~background_exchange() override { replies_->close(); }
@@ -41,9 +42,9 @@ std::unique_ptr<exchange> reply_at_once(reply_part reply) {
   return std::make_unique<ready_exchange>(std::move(reply));
 }
 
-std::unique_ptr<exchange> reply_from_slow_job(const exchange_context& context,
-                                              std::function<reply_part()> work) {
-  return std::make_unique<background_exchange>(context, std::move(work));
+std::unique_ptr<exchange> reply_from_job(const exchange_context& context, const job_runner& run,
+                                         std::function<reply_part()> work) {
+  return std::make_unique<background_exchange>(context, run, std::move(work));
 }
 
 }  // namespace troupe

@@ -39,11 +39,18 @@ struct exchange_context {
   job_runner run_in_background;
   /// For jobs that may take seconds. They have threads of their own, to hold up no generation.
   job_runner run_slow_job;
+  /// Adapters load one at a time, and those that wait must not take the threads of other jobs.
+  job_runner run_adapter_job;
 };
 
 std::unique_ptr<exchange> reply_at_once(reply_part reply);
-std::unique_ptr<exchange> reply_from_slow_job(const exchange_context& context,
-                                              std::function<reply_part()> work);
+std::unique_ptr<exchange> reply_from_job(const exchange_context& context, const job_runner& run,
+                                         std::function<reply_part()> work);
+
+inline std::unique_ptr<exchange> reply_from_slow_job(const exchange_context& context,
+                                                     std::function<reply_part()> work) {
+  return reply_from_job(context, context.run_slow_job, std::move(work));
+}
 
 /// Has `work` done off the I/O thread, unless its reader has left by then. What it returns, or the
 /// reply to what it throws, comes to `results`.

@@ -114,10 +114,11 @@ std::unique_ptr<exchange> compute(route_call& call) {
 
 template <std::string (*Answer)(std::string_view body, generation_service& service)>
 std::unique_ptr<exchange> change_adapters(route_call& call) {
-  return reply_from_slow_job(
-      call.context, [body = std::move(call.request.body), &service = call.service] {
-        return whole_reply(200, "text/plain; charset=utf-8", Answer(body, service));
-      });
+  return reply_from_job(call.context, call.context.run_adapter_job,
+                        [body = std::move(call.request.body), &service = call.service] {
+                          return whole_reply(200, "text/plain; charset=utf-8",
+                                             Answer(body, service));
+                        });
 }
 
 std::unique_ptr<exchange> cancel_requests(route_call& call) {

@@ -76,6 +76,7 @@ struct api_fixture {
   std::vector<std::function<void()>> slow_jobs;
   exchange_context context{
       [this] { ++wakes; }, [this](std::function<void()> job) { jobs.push_back(std::move(job)); },
+      [this](std::function<void()> job) { slow_jobs.push_back(std::move(job)); },
       [this](std::function<void()> job) { slow_jobs.push_back(std::move(job)); }};
 };
 
