@@ -1,13 +1,31 @@
 #include "cpu/host_adapters.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "base/assert.hpp"
+#include "base/error.hpp"
+#include "base/format_bytes.hpp"
 #include "cpu/host_backend.hpp"
+#include "cpu/host_limits.hpp"
 #include "cpu/stacked_update.hpp"
 
 namespace troupe {
+namespace {
+
+/// The kernel grants any amount of memory, and kills the server when that is touched.
+void check_memory(std::size_t needed_bytes, std::size_t available_bytes) {
+  constexpr std::size_t margin_bytes = 64 << 20;
+  if (needed_bytes + margin_bytes > available_bytes) {
+    throw error(error_kind::unavailable,
+                fmt::format("too little memory: {} is available; unload another adapter",
+                            format_bytes(static_cast<std::int64_t>(available_bytes))));
+  }
+}
+
+}  // namespace
 
 void host_adapters::reserve(const step_limits& limits) {
   matrices_ = matrix_number(limits.kv.layers);
@@ -19,10 +37,14 @@ void host_adapters::load(adapter_slot slot, std::span<const matrix_update> updat
   TROUPE_ASSERT(slots_.at(slot) == nullptr);
   auto loaded = std::make_unique<adapter>();
   loaded->by_matrix.resize(matrices_);
+  const std::size_t available_bytes = available_memory_bytes();
+  std::size_t needed_bytes = 0;
   for (const matrix_update& each : updates) {
     matrix_form form = static_cast<const host_matrix&>(*each.base).form();
     form.type = holds_f32_ ? number_type::f32 : form.type;
     const stacked_update stacked(each, form);
+    needed_bytes += stacked.shrink.size_bytes() + stacked.expand.size_bytes();
+    check_memory(needed_bytes, available_bytes);
     loaded->by_matrix.at(each.number()) = {make(stacked.shrink, loaded->arena),
                                            make(stacked.expand, loaded->arena), stacked.scales};
   }
