@@ -126,6 +126,8 @@ void adapter_loader::place(const found_adapter& found) {
   const peft_adapter stored(found.files, setup_.spec, setup_.limits.rank);
   const caf::cow_tuple<adapter_weights> weights(stored.read());
   served_adapter named{found.name, found.source, digest_of(std::get<0>(weights.data()))};
+  // That changes the bits of its KV, and nothing in the model's fingerprint tells.
+  named.digest += setup_.is_held_in_f32 ? " f32" : "";
   named.slot = slots_->take();
   // If a rank refuses, the end of this lease has the others unload it.
   const adapter_lease lease(new served_adapter(std::move(named)),

@@ -21,6 +21,7 @@ struct adapter_setup {
   model_spec spec;
   adapter_limits limits;
   int most_named = 0;
+  bool is_held_in_f32 = false;  ///< Whatever the type of the model's weights.
   std::vector<found_adapter> at_start;
   std::filesystem::path folder;  ///< That clients may load from. If it is empty, they may not.
 };

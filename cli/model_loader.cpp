@@ -147,6 +147,7 @@ loaded_model load_model(const serve_options& options) {
       locate_model(options.model, std::bind_front(check_support, std::cref(options), stock()));
   const model_spec spec = read_spec(folder);
   adapter_plan adapters = plan_adapters(options.adapters, spec);
+  adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
   const std::vector<rank_plan> plans = plan_ranks(
       options, spec,
       choose_weights(checkpoint(folder), spec, options.capacity.dtype, device.is_accelerator()),
