@@ -332,8 +332,9 @@ void launch_tiles(cudaStream_t stream, const adapter_job& job) {
       stream, job);
   const int block_weights = warps * tile_weights * (has_few_rows ? 1 : 8);
   // At a rank of 512, this just fits the 99 KiB that the smallest supported GPU grants a block.
+  // It is the same for any rows, or a small launch would lower the limit that a graph needs.
   const std::size_t staged_bytes =
-      sizeof(std::uint16_t) * std::min(in.rows, block_rows) * staged_pitch(job.table.most_ranks);
+      sizeof(std::uint16_t) * block_rows * staged_pitch(job.table.most_ranks);
   launch(
       tiled_expand<Type>,
       {dim3(divide_up(job.sums.columns, block_weights), row_blocks, turns), threads, staged_bytes},
