@@ -20,6 +20,7 @@ namespace troupe {
 namespace {
 
 constexpr std::size_t max_file_bytes = 1 << 20;
+constexpr std::size_t max_keys = 256;
 constexpr std::size_t max_patterns = 4096;
 constexpr std::size_t max_pattern_bytes = 1024;
 constexpr std::chrono::seconds longest_matching{10};
@@ -82,7 +83,11 @@ void refuse_variants(const config& file) {
                                  "supported; have PEFT save the adapter as plain LoRA",
                                  excerpt(start)));
   }
-  for (const std::string& key : file.keys()) {
+  const std::vector<std::string> keys = file.keys();
+  if (keys.size() > max_keys) {
+    throw file.fault(excerpt(keys[max_keys]), fmt::format("passes the limit of {} keys", max_keys));
+  }
+  for (const std::string& key : keys) {
     if (std::ranges::find(plain_keys, key) == plain_keys.end() &&
         !is_among(file.json_text(key), {"null", "false", "[]", "{}"})) {
       throw file.fault(
@@ -128,10 +133,11 @@ std::vector<std::optional<std::string>> match_patterns(const config& section,
       }
       status = pcre2_match(code.get(), code_units(modules[index]), modules[index].size(), 0, 0,
                            result.get(), nullptr);
+      if ((status < 0 && status != PCRE2_ERROR_NOMATCH) || steady_clock::now() > deadline) {
+        throw section.fault(in_quotes(key), "takes too long to match; simplify the patterns");
+      }
       if (status >= 0) {
         found[index] = key;
-      } else if (status != PCRE2_ERROR_NOMATCH || steady_clock::now() > deadline) {
-        throw section.fault(in_quotes(key), "takes too long to match; simplify the patterns");
       }
     }
   }

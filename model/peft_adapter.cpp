@@ -101,10 +101,12 @@ stored_tensor find_half(const safetensors_file& file, const std::string& name,
   return found;
 }
 
+/// A device may hold it in f16.
 std::vector<float> read_finite(const stored_tensor& tensor, const std::string& name) {
+  constexpr float largest_f16 = 65504;
   std::vector<float> values = read_floats(tensor);
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    throw error(fmt::format("the tensor {} holds a number that is not finite", name));
+  if (!std::ranges::all_of(values, [](float value) { return std::abs(value) <= largest_f16; })) {
+    throw error(fmt::format("the tensor {} holds a number that is not finite in float16", name));
   }
   return values;
 }

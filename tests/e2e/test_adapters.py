@@ -227,6 +227,8 @@ def test_an_adapter_that_does_not_fit_is_refused_by_name(server, shelf):
         (f"{b} has the shape [95, 4]", SMALL, good | {b: good[b][1:]}),
         (f"{a} is missing", SMALL, {b: good[b]}),
         (f"{b} holds a number that is not finite", SMALL, good | {b: good[b] * np.inf}),
+        ("not finite in float16", SMALL, good | {b: np.full_like(good[b], 7e4)}),
+        ("limit of 256 keys", replace(SMALL, config=dict.fromkeys(map(str, range(300)))), good),
         ("layers.3.self_attn", SMALL, good | {a.replace(".0.", ".3."): good[a]}),
         ("lora_magnitude_vector", SMALL, good | {f"{Q}.lora_magnitude_vector": good[a]}),
         ("output matrix", SMALL, good | {"base_model.model.lm_head.lora_A.weight": good[a]}),
