@@ -144,6 +144,26 @@ def test_the_cache_knows_an_adapter_by_its_contents(server):
     assert ask_and_count(server, prompt) == (base, len(prompt) - 1)
 
 
+def test_scores_and_beams_are_the_adapters(server):
+    answer = ask(server, PROMPT, 4, model="first")
+    scoring = {"echo": True, "logprobs": 0, "max_tokens": 0}
+    [scored] = server.complete(PROMPT + answer.token_ids, model="first", **scoring)["choices"]
+    assert scored["logprobs"]["token_logprobs"][-4:] == answer.logprobs
+    search = {"use_beam_search": True, "n": 3, "max_tokens": 4, "return_token_ids": True}
+    for beam in server.complete(PROMPT, model="first", ignore_eos=True, **search)["choices"]:
+        [scored] = server.complete(PROMPT + beam["token_ids"], model="first", **scoring)["choices"]
+        total = sum(scored["logprobs"]["token_logprobs"][-4:])
+        assert beam["cumulative_logprob"] == pytest.approx(total, abs=1e-5)
+
+
+def test_a_tier_keeps_the_blocks_of_adapters_apart(tiny_folder, shelf, tmp_path):
+    prompt = random_prompt(40)
+    for path, hits in [("one", {"it": 0}), ("two", {"it": 0, "": 0, "same": 32})]:
+        modules = ("--lora-modules", f"it={shelf / path}", f"same={shelf / 'one'}")
+        with serve(tiny_folder, *modules, "--kv-disk", tmp_path) as server:
+            assert {name: ask_and_count(server, prompt, model=name)[1] for name in hits} == hits
+
+
 def test_a_context_stays_with_its_adapters_contents(server):
     whole = ask(server, [*PROMPT, 7], model="first", cache_salt="whole")
     assert ask(server, [7], model="first", context=fork(server, "named")) == whole
