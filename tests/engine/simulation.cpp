@@ -488,9 +488,6 @@ private:
         request.scope.salt.clear();
       }
       report_->resumed_scorings += request.logit_rows > 1 && started_.contains(request.sequence);
-      if (bug_ == planted_bug::unscored_rows_reused) {
-        request.logit_rows = 1;
-      }
     }
     std::map<sequence_id, bool> is_stale;
     for (context_commit& kept : order.commits) {
@@ -581,6 +578,11 @@ private:
   }
 
   void submit(step_plan plan) {
+    for (plan_entry& entry : plan.entries) {
+      if (bug_ == planted_bug::scored_row_skipped && entry.logit_rows > 2) {
+        --entry.logit_rows;
+      }
+    }
     for (slot_start& start : plan.starts) {
       if (start.sequence.beams > 0) {
         start.sequence.sampling.seed = 0;  // Unlike a real model's, its alternatives depend on it.

@@ -24,7 +24,7 @@ enum class planted_bug {
   commit_untold,
   revision_ignored,
   window_moved,
-  unscored_rows_reused,
+  scored_row_skipped,
 };
 
 struct simulation_report {

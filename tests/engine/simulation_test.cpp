@@ -76,6 +76,6 @@ TEST_CASE("the simulation finds planted bugs", "[variant]") {
   CHECK(is_found(planted_bug::commit_untold, "stream"));
   CHECK(is_found(planted_bug::revision_ignored, "an append was lost"));
   CHECK(is_found(planted_bug::window_moved, "an answer differs"));
-  CHECK(is_found(planted_bug::unscored_rows_reused, "a score differs"));
+  CHECK(is_found(planted_bug::scored_row_skipped, "a score differs"));
   CHECK(is_found(planted_bug::block_sent_after_report, "an open step"));
 }
