@@ -21,6 +21,7 @@ bool has_rounds_token(const scheduled_sequence& beam) {
 
 void scheduler::turn_beams(const beam_turn& turn) {
   std::vector<scheduled_sequence*> beams;
+  beams.reserve(turn.steps.size());
   for (int sibling = 0; sibling < std::ssize(turn.steps); ++sibling) {
     beams.push_back(find(sibling_of(turn.first, sibling)));
   }
