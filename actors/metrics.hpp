@@ -30,6 +30,7 @@ public:
   void record_split_tokens(int tokens);
   void record_preemption();
   void record_step(int computed_tokens, duration elapsed);
+  void record_prompt(int prompt_tokens, duration since_arrival);
   void record_first_token(int prompt_tokens, duration since_arrival);
   /// The tokens of a beam search come all at once, and have no time between them.
   void record_next_token(std::optional<duration> since_last);

@@ -26,7 +26,12 @@ void refuse_other_controls(const generation_request& request, const sequence_spe
       {"stop", !request.stop.empty()},
       {"stop_token_sequences", !request.stop_token_sequences.empty()},
       {"append", sequence.is_kept},
+      {"return_logits", request.scores.readouts.logits},
+      {"return_hidden_states", request.scores.readouts.hidden_state},
   };
+  if (request.max_tokens == 0) {
+    throw error("with use_beam_search, 'max_tokens' must be at least 1", "max_tokens");
+  }
   for (const auto& [param, is_used] : controls) {
     if (is_used) {
       throw error(fmt::format("'{}' cannot go with use_beam_search; leave one of them out", param),

@@ -11,6 +11,8 @@
 #include "base/time.hpp"
 #include "cache/context.hpp"
 #include "cache/split_choice.hpp"
+#include "engine/score_request.hpp"
+#include "engine/served_adapter.hpp"
 #include "text/output_constraint.hpp"
 #include "text/tool_use.hpp"
 
@@ -62,6 +64,7 @@ struct generation_request {
   std::optional<std::uint64_t> seed;
   std::vector<token_bias> logit_bias;
   std::optional<int> top_logprobs;  ///< Absent reports no log-probabilities.
+  score_request scores;
 
   std::optional<output_constraint> constraint;  ///< Of the answer, after any reasoning.
   /// After so many tokens of reasoning, the tokens that close it are forced.
@@ -71,7 +74,7 @@ struct generation_request {
   std::vector<token_id> allowed_token_ids;    ///< Empty allows all.
   std::vector<std::string> bad_words;         ///< None is empty.
 
-  /// A request that this would take past the context is refused.
+  /// A request that this would take past the context is refused. With 0, prompts are only read.
   std::optional<int> max_tokens;
   /// The limit without `max_tokens`. It gives way to the context, and absent is the context.
   std::optional<int> default_max_tokens;
@@ -82,6 +85,7 @@ struct generation_request {
   bool ignore_eos = false;
   bool skip_special_tokens = true;
 
+  adapter_lease adapter;  ///< Null for the model itself.
   /// Requests with different salts never share KV.
   std::string cache_salt;
   split_choice split = split_choice::if_long;
@@ -101,6 +105,8 @@ struct generation_request {
   time_point arrival;
   std::optional<duration> timeout;              ///< From `arrival` to the end.
   std::optional<duration> first_token_timeout;  ///< From `arrival` to the first token.
+
+  std::string adapter_digest() const { return adapter ? adapter->digest : ""; }
 };
 
 }  // namespace troupe

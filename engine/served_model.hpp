@@ -11,6 +11,7 @@
 
 namespace troupe {
 
+class adapter_registry;
 class chat_template;
 class grammar_cache;
 class tokenizer;
@@ -22,11 +23,13 @@ struct served_model {
   int max_model_len = 0;
   int embedding_rows = 0;  ///< A prompt's tokens lie below this.
   int vocabulary = 0;      ///< Generated tokens lie below this; rows past it are padding.
+  int hidden_size = 0;
   std::vector<token_id> eos_token_ids;
   sampling_defaults defaults;
   std::shared_ptr<const troupe::tokenizer> tokenizer;
   std::shared_ptr<const troupe::chat_template> chat_template;  ///< Null if the model has none.
-  std::shared_ptr<grammar_cache> grammars;  ///< It does change, under a lock of its own.
+  std::shared_ptr<grammar_cache> grammars;     ///< It does change, under a lock of its own.
+  std::shared_ptr<adapter_registry> adapters;  ///< So does this. Null if there can be none.
   kv_shape kv;
   bool rotates_positions = false;  ///< Only such positions can be re-based, as a window needs.
   std::string arithmetic;  ///< All that shapes the bits of KV, beside the files and the tokens.

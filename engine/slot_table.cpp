@@ -18,18 +18,16 @@ finish_reason finish_of(const sequence_spec& sequence) {
                                                             : finish_reason::none;
 }
 
-}  // namespace
-
-bool slot_table::awaits_token(const step_plan& plan) {
-  return std::ranges::any_of(plan.entries, [this](const plan_entry& entry) {
-    slot_tenant* tenant = find(entry.slot);
-    return tenant != nullptr && tenant->guide && tenant->pending_tokens > 0 &&
-           tenant->guide->needs_next_token(tenant->sequence);
-  });
+guide_fault fault_of(const guide& rules, token_id chosen) {
+  if (chosen == no_token) {
+    return rules.is_stuck() ? guide_fault::allows_no_token : guide_fault::none;
+  }
+  return rules.is_too_slow() ? guide_fault::too_slow : guide_fault::none;
 }
 
+}  // namespace
+
 slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
-  TROUPE_ASSERT(!awaits_token(plan));
   into.clear();
   for (slot_start& start : plan.starts) {
     if (slot_state& slot = slots_.at(start.slot.index);
@@ -53,12 +51,35 @@ slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
     }
     add_run(entry, *tenant, into);
     members.runs.push_back(entry.slot);
-    if (entry.logit_rows > 0) {
+    const int scored_rows = add_scored_rows(entry, *tenant, into);
+    members.outputs.insert(members.outputs.end(), scored_rows, entry.slot);
+    if (entry.logit_rows > scored_rows) {
       add_output(entry, *tenant, into);
       members.outputs.push_back(entry.slot);
     }
   }
   return members;
+}
+
+void slot_table::add_masks(batch& into) {
+  static const sampling_params unwanted{.temperature = 0};
+  // Since the batch was filled, sequences have grown or left.
+  for (batch_run& run : into.runs) {
+    run.blocks = {};
+  }
+  for (sample_request& output : into.outputs) {
+    slot_tenant* tenant = find({output.slot, output.generation});
+    if (tenant == nullptr) {
+      output.params = &unwanted;
+      output.earlier_tokens = {};
+      continue;
+    }
+    output.earlier_tokens = std::span(tenant->sequence.tokens).first(output.earlier_tokens.size());
+    if (tenant->guide && output.given_token == no_token) {
+      TROUPE_ASSERT(tenant->pending_tokens == 1);
+      output.mask = tenant->guide->mask(tenant->sequence);
+    }
+  }
 }
 
 step_outcome slot_table::accept(const roster& members, std::vector<sampled_token> tokens) {
@@ -70,7 +91,10 @@ step_outcome slot_table::accept(const roster& members, std::vector<sampled_token
   }
   step_outcome done;
   for (std::size_t output = 0; output < tokens.size(); ++output) {
-    if (const slot_ref slot = members.outputs[output]; find(slot) != nullptr) {
+    const slot_ref slot = members.outputs[output];
+    if (const slot_tenant* tenant = find(slot); tenant != nullptr && tenant->pending_scores > 0) {
+      accept_score(slot.index, std::move(tokens[output]), done);
+    } else if (tenant != nullptr) {
       accept_token(slot.index, std::move(tokens[output]), done);
     }
   }
@@ -105,7 +129,7 @@ void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& in
   const std::span<const token_id> known = tenant.sequence.tokens;
   const auto length = std::ssize(known) + tenant.pending_tokens;
   const int end = entry.first_position + entry.token_count;
-  TROUPE_ASSERT(end <= length && entry.logit_rows == (end == length));
+  TROUPE_ASSERT(end < length || (end == length && entry.logit_rows > 0));
   tenant.blocks.insert(tenant.blocks.end(), entry.new_blocks.begin(), entry.new_blocks.end());
   const bool has_window = tenant.ring.window.is_set();
   const window_view view = has_window ? tenant.ring.lay_out(tenant.blocks, entry.first_position,
@@ -114,26 +138,51 @@ void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& in
   const std::vector<block_id>& table = has_window ? tenant.window_table : tenant.blocks;
   if (tenant.pending_tokens == 0) {
     into.add_run(known.subspan(entry.first_position, entry.token_count), entry.first_position,
-                 table, view);
+                 table, view, tenant.sequence.adapter);
     return;
   }
   TROUPE_ASSERT(tenant.pending_tokens == 1 && entry.first_position == std::ssize(known));
   const token_id pending = pending_token(tenant.last_output);
-  into.add_run({&pending, 1}, entry.first_position, table, view);
+  into.add_run({&pending, 1}, entry.first_position, table, view, tenant.sequence.adapter);
+}
+
+int slot_table::add_scored_rows(const plan_entry& entry, slot_tenant& tenant, batch& into) {
+  const sequence_spec& sequence = tenant.sequence;
+  const int end = entry.first_position + entry.token_count;
+  const int first = end - entry.logit_rows;
+  const int count = std::clamp(sequence.prompt_length - 1 - first, 0, entry.logit_rows);
+  for (int position = first; position < first + count; ++position) {
+    into.outputs.push_back({.row = into.rows() - (end - position),
+                            .params = &sequence.scoring,
+                            .slot = entry.slot.index,
+                            .generation = entry.slot.generation,
+                            .given_token = sequence.tokens[position + 1]});
+  }
+  tenant.pending_scores += count;
+  return count;
 }
 
 void slot_table::add_output(const plan_entry& entry, slot_tenant& tenant, batch& into) {
-  const int unknown_tokens = tenant.pending_tokens++;
+  ++tenant.pending_tokens;
+  into.has_late_masks = into.has_late_masks || tenant.guide.has_value();
   tenant.last_output = static_cast<int>(into.outputs.size());
   const sequence_spec& sequence = tenant.sequence;
   into.outputs.push_back({.row = into.rows() - 1,
                           .params = &sequence.sampling,
                           .earlier_tokens = std::span(sequence.tokens).first(into.positions.back()),
                           .prompt_length = sequence.prompt_length,
-                          .mask = tenant.guide ? tenant.guide->mask(sequence, unknown_tokens)
-                                               : std::span<const std::uint32_t>(),
                           .slot = entry.slot.index,
                           .generation = entry.slot.generation});
+}
+
+/// A step's scores for one sequence go in one report.
+void slot_table::accept_score(int slot, sampled_token score, step_outcome& into) {
+  slot_tenant& tenant = *slots_[slot].tenant;
+  --tenant.pending_scores;
+  if (into.reports.empty() || into.reports.back().slot != slot) {
+    into.reports.push_back({slot, {.sequence = tenant.sequence.id}});
+  }
+  into.reports.back().report.scores.push_back(std::move(score));
 }
 
 void slot_table::accept_token(int slot, sampled_token token, step_outcome& into) {
@@ -143,9 +192,10 @@ void slot_table::accept_token(int slot, sampled_token token, step_outcome& into)
   --tenant->pending_tokens;
   const finish_reason finish = finish_of(sequence);
   const bool is_last = finish != finish_reason::none || token.token == no_token;
-  const bool is_stuck = token.token == no_token && tenant->guide && tenant->guide->is_stuck();
+  const guide_fault fault =
+      tenant->guide ? fault_of(*tenant->guide, token.token) : guide_fault::none;
   into.result.tokens.push_back({sequence.id, token.token, is_last});
-  into.reports.push_back({slot, {sequence.id, std::move(token), finish, tenant->steps, is_stuck}});
+  into.reports.push_back({slot, {sequence.id, std::move(token), finish, tenant->steps, fault}});
   if (is_last) {
     tenant.reset();
   }

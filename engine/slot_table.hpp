@@ -33,13 +33,14 @@ public:
   slot_table(int slots, const served_model* description)
       : slots_(slots), description_(description) {}
 
-  /// Whether a mask of the plan depends on a token that awaits `accept`, which has to come first.
-  bool awaits_token(const step_plan& plan);
-
   /// Leaves out the entries of sequences that have ended or been released since it was planned.
   /// Only the batch just before may still await `accept`. `into` is valid until the next call of
   /// any function here.
   roster fill_batch(step_plan plan, batch& into);
+
+  /// For the latest batch, if its masks are late, once the one before it is accepted. Its outputs
+  /// are then valid again, and its runs have no blocks.
+  void add_masks(batch& into);
 
   /// Drops the tokens of sequences that have ended since the batch was filled.
   step_outcome accept(const roster& members, std::vector<sampled_token> tokens);
@@ -60,6 +61,7 @@ private:
     int steps = 0;
     int pending_tokens = 0;  ///< Asked for, and not yet accepted.
     int last_output = 0;     ///< The latest one's place among its batch's outputs.
+    int pending_scores = 0;  ///< They come before any token.
     window_ring ring;
     std::vector<block_id> window_table;  ///< For its latest run.
     std::optional<troupe::guide> guide;
@@ -73,7 +75,9 @@ private:
   /// Null if that tenant has left.
   slot_tenant* find(slot_ref slot);
   static void add_run(const plan_entry& entry, slot_tenant& tenant, batch& into);
+  static int add_scored_rows(const plan_entry& entry, slot_tenant& tenant, batch& into);
   static void add_output(const plan_entry& entry, slot_tenant& tenant, batch& into);
+  void accept_score(int slot, sampled_token score, step_outcome& into);
   void accept_token(int slot, sampled_token token, step_outcome& into);
 
   std::vector<slot_state> slots_;

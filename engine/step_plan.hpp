@@ -32,7 +32,9 @@ struct plan_entry {
   slot_ref slot;
   int first_position = 0;
   int token_count = 0;
-  int logit_rows = 0;                ///< 1 if the entry reaches the sequence's end, else 0.
+  /// So many of its last rows need logits. One at the sequence's end chooses a token, and any other
+  /// scores the token after it.
+  int logit_rows = 0;
   std::vector<block_id> new_blocks;  ///< To append to the slot's block table.
 };
 
@@ -42,13 +44,16 @@ struct step_plan {
   std::vector<plan_entry> entries;
 };
 
+enum class guide_fault { none, allows_no_token, too_slow };
+
 /// Goes from the worker straight to the stream.
 struct token_report {
   sequence_id sequence;
   sampled_token token;
   finish_reason finish = finish_reason::none;
-  int steps = 0;          ///< That have held the sequence so far.
-  bool is_stuck = false;  ///< There is no token because the sequence's guide allows none.
+  int steps = 0;  ///< That have held the sequence so far.
+  guide_fault fault = guide_fault::none;
+  std::vector<sampled_token> scores;  ///< The prompt's next rows, in a report without a token.
 };
 
 struct step_token {

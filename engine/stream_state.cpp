@@ -16,6 +16,20 @@ error_info timeout_error(const char* param, const char* what, duration limit) {
           param};
 }
 
+error_info not_a_number() {
+  return {error_kind::internal,
+          "the model's output is not a number; its weights may be damaged, or may need "
+          "--dtype float32"};
+}
+
+const char* explain(guide_fault fault) {
+  return fault == guide_fault::too_slow
+             ? "the constraint takes too long for one token, since it can read the answer in too "
+               "many ways; make it less ambiguous, as by not nesting repetitions"
+             : "no token may come next: the constraint, allowed_token_ids, bad_words and "
+               "min_tokens together allow none";
+}
+
 }  // namespace
 
 stream_state::stream_state(const tokenizer& vocabulary, const generation_request& request)
@@ -28,7 +42,8 @@ stream_state::stream_state(const tokenizer& vocabulary, const generation_request
       skips_special_tokens_(request.skip_special_tokens),
       length_penalty_(request.length_penalty),
       top_logprobs_(request.top_logprobs.value_or(0)),
-      wants_trace_(request.wants_trace) {}
+      wants_trace_(request.wants_trace),
+      reporter_(vocabulary, request) {}
 
 void stream_state::assign(std::span<const sequence_spec> sequences,
                           std::vector<context_commit> drafts) {
@@ -37,7 +52,9 @@ void stream_state::assign(std::span<const sequence_spec> sequences,
   }
   for (const sequence_spec& sequence : sequences) {
     const int length = static_cast<int>(sequence.tokens.size());
-    choices_.push_back({sequence.id, blank_writer_, length, length + credit_window_tokens});
+    choices_.push_back({sequence.id, blank_writer_, length - sequence.withheld_rows(),
+                        sequence.first_allowed_length()});
+    credit_rows_ = sequence.credit_rows;
     prompts_.prompt_token_ids.push_back(sequence.tokens);
     prompts_.choices_per_prompt = sequence.sibling + 1;
     choices_.back().is_first_sibling = sequence.sibling == 0;
@@ -46,6 +63,7 @@ void stream_state::assign(std::span<const sequence_spec> sequences,
       searches_.emplace_back(sequence, length_penalty_, top_logprobs_);
     }
   }
+  reporter_.assign(sequences);
 }
 
 void stream_state::follow(answer_plan plan) {
@@ -112,16 +130,15 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
   if (deadline() && now >= *deadline()) {
     return check_deadline(now);
   }
-  if (report.is_stuck) {
-    return fail({error_kind::invalid_input,
-                 "no token may come next: the constraint, allowed_token_ids, bad_words and "
-                 "min_tokens together allow none"});
+  if (report.fault != guide_fault::none) {
+    return fail({error_kind::invalid_input, explain(report.fault)});
+  }
+  if (!report.scores.empty()) {
+    return add_scores(choices_[report.sequence.choice], std::move(report.scores), now);
   }
   beam_search* search = search_of(report.sequence.choice);
   if (report.token.token == no_token || (search != nullptr && !search->can_use(report))) {
-    return fail({error_kind::internal,
-                 "the model's output is not a number; its weights may be damaged, or may need "
-                 "--dtype float32"});
+    return fail(not_a_number());
   }
   if (!std::exchange(has_token_, true)) {
     summary_.timings.first_token = now - arrival_;
@@ -167,14 +184,13 @@ void stream_state::search_on(beam_search& search, token_report report, time_poin
 void stream_state::write_token(token_report report, std::optional<double> cumulative_logprob,
                                time_point now, stream_effects& effects) {
   choice& one = choices_[report.sequence.choice];
-  ++summary_.usage.completion_tokens;
   ++one.length;
   ++unread_deltas_;
-  choice_delta delta = one.writer.write(std::move(report));
+  pass_on_prompt(reporter_.end_prompt(one.id.choice), effects);
+  choice_delta delta = reporter_.wants_answers() ? answer_with(one, std::move(report))
+                                                 : prompt_reporter::end_choice(std::move(report));
+  reporter_.complete(delta);
   delta.cumulative_logprob = cumulative_logprob;
-  if (one.reader && one.reader->read(delta)) {
-    ++summary_.usage.reasoning_tokens;
-  }
   if (delta.finish != finish_reason::none) {
     one.phase = stream_phase::ended;
     effects.withdrawn.push_back(one.id);
@@ -184,6 +200,7 @@ void stream_state::write_token(token_report report, std::optional<double> cumula
   update_phase(now);
   if (phase_ == stream_phase::ended) {
     summary_.timings.total = now - arrival_;
+    summary_.loss = reporter_.loss();
     if (trace_) {
       summary_.trace = std::make_shared<const timeline>(trace_->finish());
     }
@@ -242,10 +259,42 @@ stream_effects stream_state::fail(error_info failure) {
   return effects;
 }
 
+stream_effects stream_state::add_scores(choice& one, std::vector<sampled_token> rows,
+                                        time_point now) {
+  if (std::ranges::count(rows, no_token, &sampled_token::token) > 0) {
+    return fail(not_a_number());
+  }
+  one.length += reporter_.has_rows_on_credit() ? static_cast<int>(rows.size()) : 0;
+  stream_effects effects;
+  pass_on_prompt(reporter_.add_rows(one.id.choice, std::move(rows)), effects);
+  renew_credit(one, effects);
+  trace_credit(one, now);
+  update_phase(now);
+  return effects;
+}
+
+choice_delta stream_state::answer_with(choice& one, token_report report) {
+  ++summary_.usage.completion_tokens;
+  choice_delta delta = one.writer.write(std::move(report));
+  if (one.reader && one.reader->read(delta)) {
+    ++summary_.usage.reasoning_tokens;
+  }
+  return delta;
+}
+
+void stream_state::pass_on_prompt(std::vector<choice_delta> deltas, stream_effects& effects) {
+  unread_deltas_ += static_cast<int>(deltas.size());
+  for (choice_delta& delta : deltas) {
+    effects.events.emplace_back(std::move(delta));
+  }
+}
+
 /// A client that hears of the end must find its context changed.
 void stream_state::pass_on(choice_delta delta, stream_effects& effects) {
   if (commit_) {
-    commit_->answer_tokens.push_back(delta.token.token);
+    if (delta.has_token()) {
+      commit_->answer_tokens.push_back(delta.token.token);
+    }
     commit_->answer.add(delta.reasoning, delta.text, delta.tool_calls);
     if (delta.summary) {
       add_answer(commit_->draft, commit_->answer_tokens, commit_->answer);
@@ -259,10 +308,10 @@ void stream_state::pass_on(choice_delta delta, stream_effects& effects) {
 
 /// Renews at half the window, so a reader that keeps up never makes its sequence wait.
 void stream_state::renew_credit(choice& one, stream_effects& effects) const {
-  constexpr int half_window = credit_window_tokens / 2;
+  const int half_window = credit_rows_ / 2;
   if (one.phase != stream_phase::ended && one.allowed_length - one.length <= half_window &&
-      unread_deltas_ < half_window) {
-    one.allowed_length = one.length + credit_window_tokens;
+      unread_deltas_ < credit_rows_ - half_window) {
+    one.allowed_length = one.length + credit_rows_;
     effects.credits.push_back({one.id, one.allowed_length});
   }
 }

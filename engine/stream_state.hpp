@@ -8,6 +8,7 @@
 #include "engine/answer_reader.hpp"
 #include "engine/beam_search.hpp"
 #include "engine/choice_writer.hpp"
+#include "engine/prompt_reporter.hpp"
 #include "engine/request.hpp"
 #include "engine/sequence.hpp"
 #include "engine/step_plan.hpp"
@@ -80,6 +81,9 @@ private:
   void write_token(token_report report, std::optional<double> cumulative_logprob, time_point now,
                    stream_effects& effects);
   void trace_credit(const choice& one, time_point now);
+  stream_effects add_scores(choice& one, std::vector<sampled_token> rows, time_point now);
+  choice_delta answer_with(choice& one, token_report report);
+  void pass_on_prompt(std::vector<choice_delta> deltas, stream_effects& effects);
   void pass_on(choice_delta delta, stream_effects& effects);
   void renew_credit(choice& one, stream_effects& effects) const;
   void update_phase(time_point now);
@@ -104,6 +108,8 @@ private:
   std::vector<beam_search> searches_;  ///< By prompt, if the request asks for them.
   bool wants_trace_;
   std::optional<timeline_recorder> trace_;
+  prompt_reporter reporter_;
+  int credit_rows_ = credit_window_tokens;
 };
 
 }  // namespace troupe

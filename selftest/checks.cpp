@@ -24,6 +24,8 @@ constexpr auto checks = std::to_array<named_check>({
     {"normalize_invariance", check_normalize_invariance},
     {"linear", check_linear},
     {"linear_invariance", check_linear_invariance},
+    {"adapted_linear", check_adapted_linear},
+    {"adapted_invariance", check_adapted_invariance},
     {"store_heads", check_store_heads},
     {"attend", check_attend},
     {"attend_invariance", check_attend_invariance},
@@ -38,6 +40,8 @@ constexpr auto checks = std::to_array<named_check>({
     {"sample", check_sample},
     {"sample_penalties", check_sample_penalties},
     {"sample_invariance", check_sample_invariance},
+    {"score", check_score},
+    {"read_out", check_read_out},
     {"steps", check_steps},
     {"rounds", check_rounds},
 });

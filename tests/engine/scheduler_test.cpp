@@ -44,6 +44,8 @@ struct bench {
   sequence_owner owner;
   int choices = 1;
   bool has_beams = false;
+  bool scores_prompt = false;
+  row_readouts readouts;
 
   /// The prompt's first `shared_tokens` are like those of any other, and the rest are its own.
   std::optional<error_info> admit(int stream, int prompt_tokens, int new_tokens,
@@ -55,7 +57,10 @@ struct bench {
                               .owner = owner,
                               .tokens = prompt,
                               .prompt_length = prompt_tokens,
-                              .max_length = prompt_tokens + new_tokens};
+                              .max_length = prompt_tokens + new_tokens,
+                              .sampling = {.readouts = readouts},
+                              .unscored_rows = scores_prompt ? prompt_tokens - 1 : 0,
+                              .scoring = {.readouts = readouts}};
     auto refusal = core.admit(with_siblings({first}, {.choices_per_prompt = choices}));
     settle();
     return refusal;
@@ -182,6 +187,43 @@ TEST_CASE("chunks shrink deep in a prompt, where attention costs more") {
   CHECK(costs.tokens_within(4000, 100) == 19);
   CHECK(costs.of_run(4000, 19, 0) <= 100);
   CHECK(costs.of_run(4000, 20, 0) > 100);
+}
+
+TEST_CASE("a scored prompt's chunks are shorter by the work of their logits") {
+  const auto first_chunk = [](bool scores_prompt) {
+    bench rig{.limits = {.max_running = 1,
+                         .max_unfinished = 1,
+                         .max_step_tokens = 1000,
+                         .block_tokens = 16,
+                         .blocks = 100,
+                         .costs = {.per_logit_row = 3}},
+              .scores_prompt = scores_prompt};
+    rig.admit(1, 500, 1);
+    return rig.step();
+  };
+  CHECK(first_chunk(false) == 4 * first_chunk(true));
+}
+
+TEST_CASE("sequences take turns at a step's readouts, and a scored prompt gets its own") {
+  constexpr int streams = max_step_readouts + 20;
+  bench rig{.limits = {.max_running = streams + 1,
+                       .max_unfinished = streams + 1,
+                       .max_step_tokens = 1000,
+                       .block_tokens = 16,
+                       .blocks = 1000},
+            .readouts = {.logits = true}};
+  for (int stream = 1; stream <= streams; ++stream) {
+    rig.admit(stream, 1, 100);
+  }
+  rig.scores_prompt = true;
+  rig.admit(streams + 1, 5, 100);
+  // The model checks each step's count.
+  for (int step = 0; step < 20; ++step) {
+    rig.step();
+  }
+  for (int stream = 1; stream <= streams + 1; ++stream) {
+    CHECK(rig.generated[id_of(stream)] >= 5);
+  }
 }
 
 TEST_CASE("short steps are planned two at a time, and long ones one at a time") {

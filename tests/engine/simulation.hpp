@@ -15,6 +15,7 @@ enum class planted_bug {
   prompt_length_lost,
   failure_untold,
   copy_forgotten,
+  guide_lost,
   salt_ignored,
   block_saved_late,
   miss_taken_for_hit,
@@ -23,6 +24,7 @@ enum class planted_bug {
   commit_untold,
   revision_ignored,
   window_moved,
+  unscored_rows_reused,
 };
 
 struct simulation_report {
@@ -39,12 +41,15 @@ struct simulation_report {
   int deferrals = 0;
   int bequests = 0;
   int beam_answers = 0;
-  int pending_tokens = 0;  ///< That the model resolved.
-  int failed_streams = 0;  ///< By a fault of the device.
+  int scored_rows = 0;
+  int resumed_scorings = 0;  ///< Claims of a prompt that was preempted while it was scored.
+  int pending_tokens = 0;    ///< That the model resolved.
+  int masked_tokens = 0;     ///< That it would have chosen.
+  int failed_streams = 0;    ///< By a fault of the device.
 };
 
 /// Runs the real cores against a hashing model, on one thread and a fake clock. The seed decides
-/// the limits, arrivals, their priorities, tenants, choices and beams, what they share,
+/// the limits, arrivals, their priorities, tenants, choices and beams, what they share and score,
 /// cancellations, deadlines, stalled readers, what becomes of contexts, the order of deliveries,
 /// when steps are done, what the tiers lose, how the prefill server fares, and whether the device
 /// fails.

@@ -126,7 +126,8 @@ TEST_CASE("a stream waits, runs, pauses and ends, and its timings say for how lo
   stream.preempt({choice(0)}, at(4s));
   CHECK(stream.phase() == stream_phase::paused);
   stream.start({.sequence = choice(0), .recomputed_tokens = 3}, at(9s));
-  const auto [usage, timings, trace] = say(stream, 2, finish_reason::length, 10s).summary.value();
+  const auto [usage, timings, trace, loss] =
+      say(stream, 2, finish_reason::length, 10s).summary.value();
   CHECK(stream.phase() == stream_phase::ended);
   CHECK_FALSE(trace);
   CHECK(usage.prompt_tokens == 3);
@@ -286,8 +287,47 @@ TEST_CASE("credit is renewed only for a reader that keeps up") {
   CHECK(stream.phase() == stream_phase::running);
 }
 
+TEST_CASE("without an answer, the first token's deadline holds until the prompt is read") {
+  const generation_request request{
+      .prompts = {"abc"}, .scores = {.loss = true}, .max_tokens = 0, .first_token_timeout = 5s};
+  const token_report scores{.sequence = choice(0), .scores = {{2, -1}, {3, -2}}};
+  stream_state stream = open(request);
+  CHECK(stream.add_token(scores, at(1s)).events.empty());
+  CHECK(stream.deadline() == at(5s));
+  const choice_delta last = say(stream, 0, finish_reason::stop, 2s);
+  CHECK(!last.has_token());
+  CHECK(last.finish == finish_reason::length);
+  CHECK(last.summary.value().loss == 1.5);
+  CHECK(last.summary.value().usage.completion_tokens == 0);
+  CHECK(last.summary.value().timings.first_token == 2s);
+}
+
+TEST_CASE("scores that would not fit into memory are refused") {
+  const auto refusal_of = [](int choices, int max_tokens, const score_request& scores) {
+    return error_of([&] {
+      build({.prompts = std::vector<prompt>(choices, tokens(900, 1)),
+             .scores = scores,
+             .max_tokens = max_tokens});
+    });
+  };
+  // A row has a sixteenth of the numbers that may wait.
+  const score_request rows{.readouts = {.hidden_state = true}};
+  CHECK(build({.prompts = {"a", "b"}, .scores = rows, .max_tokens = 8})[0].credit_rows == 8);
+  CHECK_THAT(refusal_of(2, 9, rows), mentions("'stream'"));
+  CHECK_THAT(refusal_of(17, 1, {.readouts = rows.readouts, .is_streamed = true}),
+             mentions("16 choices"));
+  CHECK_THAT(refusal_of(222, 1, {.prompt_logprobs = 20}), mentions("4195800 log-probabilities"));
+}
+
 TEST_CASE("output that is not a number fails its own stream") {
   CHECK(failure_in(open().add_token({choice(0), {no_token}}, at(0s))).kind == error_kind::internal);
+}
+
+TEST_CASE("a guide that is too slow fails its stream, which withdraws the sequence") {
+  const auto effects = open().add_token(
+      {.sequence = choice(0), .token = {1}, .fault = guide_fault::too_slow}, at(0s));
+  CHECK_THAT(failure_in(effects).message, mentions("takes too long"));
+  CHECK(effects.withdrawn == std::vector{choice(0)});
 }
 
 TEST_CASE("a default limit gives way to the context, and an explicit one is refused") {
