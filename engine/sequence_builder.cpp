@@ -176,12 +176,12 @@ encoded_request build_sequences(const served_model& model, const generation_requ
     sequence.sampling.seed = request.seed.value_or(fresh_seed + choice);
     // A full window's positions repeat from request to request, and its random numbers must not.
     sequence.sampling.seed += sequence.window.dropped;
-    prepare_beams(model, request, sequence);
   }
   answer_plan plan = plan_answer(model, request, tools, sequences.front().tokens, fresh_seed);
   const answer_rules rules = rules_for(model, request, tools, plan);
   for (sequence_spec& sequence : sequences) {
     apply_rules(model, request, rules, sequence);
+    prepare_beams(model, request, sequence);
   }
   encoded_request encoded{.sequences = with_siblings(std::move(sequences), request)};
   plan_scores(model, request, encoded.sequences);
