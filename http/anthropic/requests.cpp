@@ -17,7 +17,7 @@ namespace troupe {
 namespace {
 
 void refuse_unsupported(const field& body) {
-  refuse_context_fields(body);
+  refuse_completion_fields(body);
   for (const char* name : {"container", "compaction", "thread", "resumption"}) {
     refuse_unless(body[name], "");
   }

@@ -102,7 +102,7 @@ context_label read_context_label(const field& body) {
 
 generation_request read_new_context(const field& body, const served_model& model) {
   generation_request request = read_basic_fields(body, model);
-  refuse_context_fields(body);
+  refuse_completion_fields(body);
   request.new_context = read_context_label(body);
   request.new_window = read_window(body["window"]);
   request.prompts.push_back(read_content(body));

@@ -34,7 +34,7 @@ std::string answer_tokenize(std::string_view body, const served_model& model) {
   const field& request = document.root();
   check_requested_model(request, model);
   refuse_unsupported_fields(request);
-  refuse_context_fields(request);
+  refuse_completion_fields(request);
   const std::vector<token_id> tokens =
       encode_prompt(model, read_text_or_conversation(request), read_prompt_options(request));
 

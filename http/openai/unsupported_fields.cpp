@@ -58,7 +58,7 @@ void refuse_unsupported_fields(const field& body) {
   }
 }
 
-void refuse_context_fields(const field& body) {
+void refuse_completion_fields(const field& body) {
   constexpr std::string_view complaint = "is only for completions and chat; leave it out";
   if (const field context = body["context"]) {
     context.refuse(complaint);

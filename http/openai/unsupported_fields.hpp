@@ -8,7 +8,7 @@ namespace troupe {
 /// silently give another answer than the caller asked for.
 void refuse_unsupported_fields(const field& body);
 
-/// For the routes that take a prompt and can neither continue a context nor score.
-void refuse_context_fields(const field& body);
+/// For the other routes that take a prompt: the fields that only completions and chat honour.
+void refuse_completion_fields(const field& body);
 
 }  // namespace troupe

@@ -23,7 +23,7 @@ constexpr std::size_t max_metadata_entries = 16;
 constexpr std::size_t max_included = 64;
 
 void refuse_unsupported(const field& body) {
-  refuse_context_fields(body);
+  refuse_completion_fields(body);
   refuse_unless(body["background"], "false");
   refuse_unless(body["conversation"], "");
   refuse_unless(body["prompt"], "");
