@@ -152,14 +152,17 @@ void check_context_use(const generation_request& request, const context_snapshot
         "a context that is made, is appended to or has a window takes one prompt, not a list",
         "prompt");
   }
-  if (const auto* chat = std::get_if<chat_prompt>(&request.prompts.front());
-      chat != nullptr && chat->messages_json == no_messages && context.content.turns.empty()) {
+  const auto* chat = std::get_if<chat_prompt>(&request.prompts.front());
+  const bool lacks_messages = chat != nullptr && chat->messages_json == no_messages;
+  if (lacks_messages && context.content.turns.empty()) {
     throw error("'messages' must hold at least one message, since the context has none",
                 "messages");
   }
-  if (const auto* chat = std::get_if<chat_prompt>(&request.prompts.front());
-      chat != nullptr && chat->continues_final_message &&
-      (request.appends || request.new_context || chat->messages_json == no_messages)) {
+  if (lacks_messages && request.appends && request.max_tokens == 0) {
+    throw error("with no 'messages' and a 'max_tokens' of 0, there is nothing to append", "append");
+  }
+  if (chat != nullptr && chat->continues_final_message &&
+      (request.appends || request.new_context || lacks_messages)) {
     throw error(
         "a context keeps only whole messages, so 'continue_final_message' needs a message of the "
         "request's own, and cannot be kept",

@@ -10,6 +10,8 @@ namespace {
 /// They wait for no reader, so all of them may stand in memory at once.
 constexpr std::int64_t max_prompt_logprobs = 1 << 22;
 
+constexpr std::size_t max_echoed_bytes = 16 << 20;
+
 const char* field_of(const row_readouts& readouts) {
   return readouts.logits ? "return_logits" : "return_hidden_states";
 }
@@ -37,6 +39,15 @@ void check_prompt_logprobs(const score_request& scores, std::span<const sequence
                             "prompts at a time",
                             count, max_prompt_logprobs),
                 scoring_field_of(scores));
+  }
+}
+
+void check_echo(const score_request& scores, std::size_t choices) {
+  if (scores.echoed_message.size() * choices > max_echoed_bytes) {
+    throw error(fmt::format("'echo' would repeat a message of {} bytes for {} choices, but a reply "
+                            "may echo {} MiB; lower 'n'",
+                            scores.echoed_message.size(), choices, max_echoed_bytes >> 20),
+                "echo");
   }
 }
 
@@ -101,6 +112,7 @@ void plan_scores(const served_model& model, const generation_request& request,
                  std::span<sequence_spec> choices) {
   const score_request& scores = request.scores;
   check_prompt_logprobs(scores, choices);
+  check_echo(scores, choices.size());
   const int credit_rows =
       scores.readouts.any() ? check_readouts(model, request, choices) : credit_window_tokens;
   for (sequence_spec& choice : choices) {

@@ -160,6 +160,15 @@ def test_a_chat_scores_its_rendered_prompt_and_echoes_the_message_that_it_contin
         assert (choice["logits"], choice["logprobs"]) == (twin["logits"], plain["logprobs"])
 
 
+def test_a_chat_without_an_answer_needs_something_to_append_and_echoes_within_a_limit(tiny):
+    context = new_context(tiny, messages=[{"role": "user", "content": "Count"}])
+    empty = tiny.post(CHAT, context=context, messages=[], append=True, max_tokens=0)
+    assert "nothing to append" in empty.json()["error"]["message"]
+    long = {"messages": [{"role": "assistant", "content": "a" * 140_000}], "max_tokens": 0}
+    reply = tiny.post(CHAT, **long, echo=True, n=128, truncate_prompt_tokens=1)
+    assert (reply.status_code, reply.json()["error"]["param"]) == (400, "echo")
+
+
 def test_a_beam_search_scores_its_prompt_but_has_no_rows(tiny):
     fields = {"prompt": PROMPT, "use_beam_search": True, "n": 2, "max_tokens": 3}
     twin = scored(tiny, PROMPT)
