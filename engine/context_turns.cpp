@@ -7,6 +7,7 @@
 
 #include "base/json.hpp"
 #include "engine/prompt_encoding.hpp"
+#include "text/continuation.hpp"
 
 namespace troupe {
 namespace {
@@ -217,7 +218,15 @@ std::vector<token_id> encode_after(const served_model& model, const context_cont
   if (!context.tokens.empty()) {
     options.add_special_tokens = options.add_special_tokens.value_or(false);
   }
-  std::vector<token_id> tokens = encode_prompt(model, input, tools, options);
+  const auto* text = std::get_if<std::string>(&input);
+  const bool goes_on =
+      text != nullptr && !context.tokens.empty() && options.add_special_tokens == false;
+  std::vector<token_id> tokens =
+      goes_on
+          ? encode_prompt(
+                model, encode_continuation(*model.tokenizer, *text, options.split_special_tokens),
+                tools, options)
+          : encode_prompt(model, input, tools, options);
   tokens.insert(tokens.begin(), context.tokens.begin(), context.tokens.end());
   return tokens;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "text/continuation.hpp"
 #include "text/grammar/grammar_cache.hpp"
 #include "text/tokenizer.hpp"
 
@@ -103,9 +104,8 @@ void guide::apply_grammar(const sequence_spec& sequence) {
     }
   }
   if (reasoning_.phase() == reasoning_phase::before) {
-    const tokenizer& tokens = *model_->tokenizer;
     const std::string_view rest = reasoning_.rest_of_opening();
-    if (const auto opening = tokens.encode(rest, {.add_special_tokens = false});
+    if (const auto opening = encode_continuation(*model_->tokenizer, rest);
         !opening.empty() && opening.front() < model_->vocabulary) {
       set_bit(grammar_mask_, opening.front(), true);
     }

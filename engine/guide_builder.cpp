@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "engine/prompt_encoding.hpp"
+#include "text/continuation.hpp"
 #include "text/grammar/grammar_cache.hpp"
 #include "text/tokenizer.hpp"
 
@@ -12,7 +13,7 @@ namespace {
 
 std::vector<token_id> encode(const served_model& model, const std::string& text,
                              const char* param) {
-  std::vector<token_id> tokens = model.tokenizer->encode(text, {.add_special_tokens = false});
+  std::vector<token_id> tokens = encode_continuation(*model.tokenizer, text);
   for (const token_id token : tokens) {
     check_token(token, model.vocabulary, param);
   }

@@ -124,7 +124,12 @@ std::string prompt_reporter::spell_next(prompt_state& state) const {
   if (!spells_prompts_ || position < state.first_spelled || position >= state.end_spelled) {
     return {};
   }
-  std::string text = state.speller.push(state.tokens[position]);
+  const token_id token = state.tokens[position];
+  std::string text = state.speller.push(token);
+  if (position == state.first_spelled && text == vocabulary_.token_bytes(token)) {
+    // Decoding takes off the space that a tokenizer may have put before the text.
+    text = vocabulary_.decode({&token, 1}, false);
+  }
   if (position + 1 == state.end_spelled) {
     text += state.speller.flush();
   }

@@ -7,8 +7,8 @@
 
 namespace troupe {
 
-/// Decodes one token at a time. Each piece is whole UTF-8, and the pieces join to exactly what
-/// `tokenizer::decode` gives.
+/// Decodes one token at a time. Each piece is whole UTF-8, and the pieces join to the tokens'
+/// `token_bytes`. They continue a text, so a leading space stays that `decode` may take off.
 class detokenizer {
 public:
   detokenizer(tokenizer source, bool skip_special_tokens);

@@ -21,32 +21,45 @@ constexpr std::size_t max_text_bytes = 32 << 20;
 class text_encoder {
 public:
   text_encoder(const tokenizer_parts& parts, bool special_is_plain, std::vector<token_id>& output)
-      : parts_(parts),
-        special_is_plain_(special_is_plain),
-        output_(output),
-        words_(parts.definition.model) {}
+      : parts_(parts), special_is_plain_(special_is_plain), output_(output) {
+    if (const auto* model = std::get_if<bpe_model>(&parts.definition.model)) {
+      merger_.emplace(*model);
+    }
+  }
 
-  void encode_raw(std::string_view text) {
-    parts_.before_normalizing.split(text, special_is_plain_, output_, [this](auto plain) {
-      encode_normalized(parts_.definition.normalization.apply(plain));
+  void encode_raw(std::string_view text, bool begins_text) {
+    parts_.before_normalizing.split(text, special_is_plain_, output_, [&](auto plain) {
+      encode_normalized(parts_.definition.normalization.apply(plain),
+                        begins_text && plain.data() == text.data());
     });
   }
 
 private:
-  void encode_normalized(std::string_view text) {
-    parts_.after_normalizing.split(text, special_is_plain_, output_,
-                                   [this](auto plain) { encode_words(plain); });
+  void encode_normalized(std::string_view text, bool begins_text) {
+    parts_.after_normalizing.split(text, special_is_plain_, output_, [&](auto plain) {
+      encode_words(plain, begins_text && plain.data() == text.data());
+    });
   }
 
-  void encode_words(std::string_view text) {
-    parts_.definition.splitting.for_each_word(text,
-                                              [this](auto word) { words_.encode(word, output_); });
+  void encode_words(std::string_view text, bool begins_text) {
+    parts_.definition.splitting.for_each_word(text, begins_text,
+                                              [this](auto word) { encode_word(word); });
+  }
+
+  void encode_word(std::string_view word) {
+    if (merger_) {
+      merger_->encode(word, output_);
+    } else if (const auto* model = std::get_if<unigram_model>(&parts_.definition.model)) {
+      model->encode(word, output_);
+    } else {
+      std::get<word_piece_model>(parts_.definition.model).encode(word, output_);
+    }
   }
 
   const tokenizer_parts& parts_;
   bool special_is_plain_;
   std::vector<token_id>& output_;
-  bpe_encoder words_;
+  std::optional<bpe_encoder> merger_;
 };
 
 }  // namespace
@@ -58,8 +71,9 @@ tokenizer tokenizer::load(const std::filesystem::path& tokenizer_json) {
   try {
     return tokenizer(std::make_shared<const tokenizer_parts>(read_tokenizer_json(text)));
   } catch (const error& failure) {
-    throw error(fmt::format("cannot use {}: {}; Troupe needs an intact byte-level BPE tokenizer",
-                            tokenizer_json.string(), failure.what()));
+    throw error(
+        fmt::format("cannot use {}: {}; Troupe needs an intact BPE, WordPiece or Unigram tokenizer",
+                    tokenizer_json.string(), failure.what()));
   }
 }
 
@@ -76,10 +90,12 @@ std::vector<token_id> tokenizer::encode(std::string_view text,
   if (options.shielded) {
     // Only what stands verbatim counts here, so no normalizer can turn a message into a special
     // token that the shield did not see.
-    parts_->special_verbatim.split(valid_text, options.split_special_tokens, output,
-                                   [&](auto plain) { encoder.encode_raw(unshield(plain)); });
+    parts_->special_verbatim.split(
+        valid_text, options.split_special_tokens, output, [&](auto plain) {
+          encoder.encode_raw(unshield(plain), plain.data() == valid_text.data());
+        });
   } else {
-    encoder.encode_raw(valid_text);
+    encoder.encode_raw(valid_text, true);
   }
   if (options.add_special_tokens) {
     output.insert(output.end(), frame.after.begin(), frame.after.end());
@@ -88,13 +104,20 @@ std::vector<token_id> tokenizer::encode(std::string_view text,
 }
 
 std::string tokenizer::decode(std::span<const token_id> tokens, bool skip_special_tokens) const {
+  const auto& decoding = parts_->definition.decoding;
   std::string bytes;
+  std::vector<std::string_view> spellings;
   for (const auto token : tokens) {
-    if (!(skip_special_tokens && is_special(token))) {
+    if (skip_special_tokens && is_special(token)) {
+      continue;
+    }
+    if (decoding.is_byte_level) {
       bytes += token_bytes(token);
+    } else if (const auto spelling = parts_->spelling_of(token); !spelling.empty()) {
+      spellings.push_back(spelling);
     }
   }
-  return to_valid_utf8(bytes);
+  return decoding.is_byte_level ? to_valid_utf8(bytes) : decoding.join(spellings);
 }
 
 std::string_view tokenizer::token_bytes(token_id token) const {
@@ -110,7 +133,7 @@ std::optional<token_id> tokenizer::find(std::string_view token) const {
   if (const auto entry = added.find(std::string(token)); entry != added.end()) {
     return entry->second;
   }
-  return parts_->definition.model.tokens().find(token);
+  return parts_->definition.tokens().find(token);
 }
 
 int tokenizer::size() const {

@@ -1,11 +1,10 @@
 #include "text/tokenizer/bpe.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <functional>
 #include <utility>
 
+#include "text/tokenizer/byte_tokens.hpp"
 #include "text/utf8.hpp"
 
 namespace troupe {
@@ -63,15 +62,12 @@ void bpe_encoder::split_into_symbols(std::string_view word) {
 }
 
 bool bpe_encoder::add_fallback_symbols(std::string_view character) {
-  const auto size_before = symbols_.size();
-  for (const char byte : character) {
-    const auto token =
-        model_.tokens_.find(fmt::format("<0x{:02X}>", static_cast<unsigned char>(byte)));
-    if (!token) {
-      symbols_.resize(size_before);
-      return false;
-    }
-    add_symbol(*token);
+  const auto bytes = find_byte_tokens(model_.tokens_, character);
+  if (!bytes) {
+    return false;
+  }
+  for (const token_id token : *bytes) {
+    add_symbol(token);
   }
   return true;
 }

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <variant>
 #include <vector>
 
 #include "base/ids.hpp"
 #include "text/tokenizer/added_tokens.hpp"
 #include "text/tokenizer/bpe.hpp"
+#include "text/tokenizer/decoder.hpp"
 #include "text/tokenizer/normalizer.hpp"
 #include "text/tokenizer/pre_tokenizer.hpp"
+#include "text/tokenizer/unigram.hpp"
+#include "text/tokenizer/word_piece.hpp"
 
 namespace troupe {
 
@@ -16,13 +20,20 @@ struct token_frame {
   std::vector<token_id> after;
 };
 
+using word_model = std::variant<bpe_model, word_piece_model, unigram_model>;
+
 /// A tokenizer's stages, in order, and free of the format that they were read from.
 struct tokenizer_definition {
+  const vocabulary& tokens() const {
+    return std::visit([](const auto& any) -> const vocabulary& { return any.tokens(); }, model);
+  }
+
   std::vector<added_token> added_tokens;
   normalizer normalization;
   pre_tokenizer splitting;
-  bpe_model model;
+  word_model model;
   token_frame frame;
+  decoder decoding;
 };
 
 }  // namespace troupe

@@ -59,6 +59,29 @@ double json_cursor::read_number() {
   return number;
 }
 
+// The library rounds the digits to a double and then divides. That bit decides between two cuts of
+// a word that have the same tokens in another order.
+double json_cursor::read_score() {
+  skip_space();
+  const auto begin = position_;
+  const double nearest = read_number();
+  std::string digits(text_.substr(begin, position_ - begin));
+  const auto point = digits.find('.');
+  if (point == std::string::npos) {
+    return nearest;
+  }
+  const auto decimals = digits.size() - point - 1;
+  digits.erase(point, 1);
+  std::int64_t whole = 0;
+  const char* end = digits.data() + digits.size();
+  const auto parsed = std::from_chars(digits.data(), end, whole);
+  constexpr std::size_t max_exact_power = 22;
+  if (parsed.ec != std::errc() || parsed.ptr != end || decimals > max_exact_power) {
+    return nearest;
+  }
+  return static_cast<double>(whole) / std::pow(10.0, static_cast<double>(decimals));
+}
+
 std::string_view json_cursor::read_string() {
   expect("\"");
   const auto first_run = read_plain_run();

@@ -21,6 +21,10 @@ public:
   /// The view lasts until the next string is read.
   std::string_view read_string();
   double read_number();
+
+  /// As the tokenizers library reads it, which can be off in the last bit.
+  double read_score();
+
   void expect_end();
 
   /// `read_element` must read one value.

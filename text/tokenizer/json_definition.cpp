@@ -26,7 +26,11 @@ std::string model_type(const setting& model) {
 }
 
 void check_model(const setting& model) {
-  if (const auto type = model_type(model); type != "BPE") {
+  const auto type = model_type(model);
+  if (type == "WordPiece" || type == "Unigram") {
+    return;
+  }
+  if (type != "BPE") {
     throw error(fmt::format("the model type {} is not supported", in_quotes(type)));
   }
   for (const auto* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
@@ -50,19 +54,41 @@ bool has_every_byte(const vocabulary& tokens) {
   return true;
 }
 
-bpe_options read_bpe_options(const setting& model, const vocabulary& tokens) {
+token_id read_unknown(const setting& model, const vocabulary& tokens) {
+  const auto& spelling = model.at("unk_token").as_string();
+  if (const auto token = tokens.find(spelling)) {
+    return *token;
+  }
+  throw error(fmt::format("the unknown token {} is not in the vocabulary", in_quotes(spelling)));
+}
+
+bpe_options read_bpe_options(const setting& model, const vocabulary& tokens, bool is_byte_level) {
   bpe_options options{.ignore_merges = model.flag("ignore_merges", false),
                       .byte_fallback = model.flag("byte_fallback", false),
                       .fuse_unknown = model.flag("fuse_unk", false)};
   if (const auto* unknown = model.find("unk_token")) {
-    options.unknown = tokens.find(unknown->as_string());
     // Published files name one that does not exist, where no text can ever need it.
-    if (!options.unknown && !has_every_byte(tokens)) {
-      throw error(
-          fmt::format("the unknown token {} is not in the vocabulary", in_quotes(unknown->text)));
-    }
+    options.unknown = is_byte_level && has_every_byte(tokens) ? tokens.find(unknown->as_string())
+                                                              : read_unknown(model, tokens);
   }
   return options;
+}
+
+word_model read_model(tokenizer_document& document, vocabulary tokens, bool is_byte_level) {
+  const setting& model = document.settings.at("model");
+  const auto type = model_type(model);
+  if (type == "Unigram") {
+    return unigram_model(std::move(tokens), std::move(document.scores),
+                         {model.at("unk_id").as_token_id(), model.flag("byte_fallback", false)});
+  }
+  if (type == "WordPiece") {
+    word_piece_options options{read_unknown(model, tokens),
+                               model.at("continuing_subword_prefix").as_string(),
+                               model.at("max_input_chars_per_word").as_count()};
+    return word_piece_model(std::move(tokens), std::move(options));
+  }
+  const auto options = read_bpe_options(model, tokens, is_byte_level);
+  return bpe_model(std::move(tokens), document.merge_halves, options);
 }
 
 added_token read_added_token(const setting& entry) {
@@ -109,16 +135,19 @@ tokenizer_definition read_tokenizer_json(std::string_view text) {
   const setting& file = document.settings;
   // These two tell the kind of tokenizer, which is the most useful reason to give for a refusal.
   check_model(file.at("model"));
-  check_decoder(file);
+  auto decoding = read_decoder(file);
 
   vocabulary tokens(std::move(document.spellings), std::move(document.ids));
-  const auto options = read_bpe_options(file.at("model"), tokens);
   auto added_tokens = read_added_tokens(file, tokens);
+  auto normalization = read_normalizer(file);
+  auto splitting = read_pre_tokenizer(file, normalization, decoding);
+  auto model = read_model(document, std::move(tokens), decoding.is_byte_level);
   return {.added_tokens = std::move(added_tokens),
-          .normalization = read_normalizer(file),
-          .splitting = read_pre_tokenizer(file),
-          .model = bpe_model(std::move(tokens), document.merge_halves, options),
-          .frame = read_post_processor(file)};
+          .normalization = std::move(normalization),
+          .splitting = std::move(splitting),
+          .model = std::move(model),
+          .frame = read_post_processor(file),
+          .decoding = std::move(decoding)};
 }
 
 }  // namespace troupe

@@ -53,6 +53,8 @@ private:
       value.type = kind::array;
       if (is_in_model && name == "merges") {
         cursor_.read_array([this] { read_merge(); });
+      } else if (is_in_model && name == "vocab") {
+        cursor_.read_array([this] { read_scored_token(); });
       } else {
         // An element's name serves only for messages, and is cut so that its copies stay small.
         cursor_.read_array([&] { read_child(value.name.substr(0, 32)); });
@@ -85,6 +87,24 @@ private:
     }
     document_.spellings.push_back(spelling);
     document_.ids.push_back(static_cast<token_id>(id));
+  }
+
+  void read_scored_token() {
+    if (document_.ids.size() > max_token_id) {
+      throw error(fmt::format("it has more than the limit of {} tokens", max_token_id + 1));
+    }
+    check_scored_token(cursor_.skip("[") && cursor_.peek() == '"');
+    document_.spellings.push_back(cursor_.read_string());
+    document_.ids.push_back(static_cast<token_id>(document_.ids.size()));
+    check_scored_token(cursor_.skip(","));
+    document_.scores.push_back(cursor_.read_score());
+    check_scored_token(cursor_.skip("]"));
+  }
+
+  static void check_scored_token(bool is_well_formed) {
+    if (!is_well_formed) {
+      throw error("each entry of a Unigram vocabulary must be a token and its score");
+    }
   }
 
   void read_merge() {

@@ -14,8 +14,9 @@ namespace troupe {
 struct tokenizer_document {
   setting settings;
   string_list spellings;
-  std::vector<token_id> ids;  ///< One for each spelling.
-  string_list merge_halves;   ///< Left and right in turn.
+  std::vector<token_id> ids;   ///< One for each spelling.
+  std::vector<double> scores;  ///< Likewise, for Unigram.
+  string_list merge_halves;    ///< Left and right in turn.
 };
 
 /// Throws `error` for text that is not JSON, is too deep or too large, or has malformed lists.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/error.hpp"
@@ -19,6 +20,14 @@ constexpr std::string_view byte_level_words =
     R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 constexpr std::string_view words_or_symbols = R"([\w\u200C\u200D]+|[^\w\u200C\u200D\s]+)";
 constexpr std::string_view punctuation = R"([!-/:-@\[-`{-~\p{P}])";
+constexpr std::string_view unprintable = R"((?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\uFFFD])";
+constexpr std::string_view ideograph =
+    R"([\u3400-\u4DBF\u4E00-\u9FFF\uF900-\uFAFF\x{20000}-\x{2A6DF}\x{2A700}-\x{2B81F})"
+    R"(\x{2B920}-\x{2CEAF}\x{2F800}-\x{2FA1F}])";
+
+/// The decoders that may follow each other. Only Replace may come twice.
+constexpr std::array<std::string_view, 6> decoder_order{"Replace",      "Metaspace", "WordPiece",
+                                                        "ByteFallback", "Fuse",      "Strip"};
 
 const std::string& type_of(const setting& step) {
   return step.at("type").as_string();
@@ -82,7 +91,32 @@ normalizer::step read_normalizer_step(const setting& step) {
   if (type == "Replace") {
     return normalizer::replace{read_pattern(step), step.at("content").as_string()};
   }
+  if (type == "Precompiled") {
+    return character_map(step.at("precompiled_charsmap").as_string());
+  }
   refuse("normalizer", step);
+}
+
+void add_bert_normalizer(const setting& step, std::vector<normalizer::step>& steps) {
+  const auto replace = [&](std::string_view regex, const char* replacement) {
+    steps.emplace_back(normalizer::replace{pattern::regex(regex), replacement});
+  };
+  if (step.flag("clean_text", true)) {
+    replace(unprintable, "");
+    replace(R"([^\S ])", " ");
+  }
+  if (step.flag("handle_chinese_chars", true)) {
+    replace(fmt::format("(?={})", ideograph), " ");
+    replace(fmt::format("(?<={})", ideograph), " ");
+  }
+  const bool lowercases = step.flag("lowercase", true);
+  if (step.flag("strip_accents", lowercases)) {
+    steps.emplace_back(normal_form::nfd);
+    replace(R"(\p{Mn})", "");
+  }
+  if (lowercases) {
+    steps.emplace_back(normalizer::lowercase{});
+  }
 }
 
 split_behavior read_behavior(const setting& step) {
@@ -133,6 +167,64 @@ void add_byte_level(const setting& step, std::vector<pre_tokenizer::step>& steps
   steps.emplace_back(pre_tokenizer::to_byte_alphabet{});
 }
 
+prepend_scheme read_prepend_scheme(const setting& step) {
+  const std::map<std::string_view, prepend_scheme> schemes{{"always", prepend_scheme::always},
+                                                           {"first", prepend_scheme::first},
+                                                           {"never", prepend_scheme::never}};
+  const auto* given = step.find("prepend_scheme");
+  const auto known = schemes.find(given == nullptr ? "always" : given->as_string());
+  if (known == schemes.end()) {
+    throw error(fmt::format("the prepend scheme {} is not supported",
+                            in_quotes(step.at("prepend_scheme").text)));
+  }
+  if (!step.flag("add_prefix_space", true) && known->second != prepend_scheme::never) {
+    throw error("a Metaspace without 'add_prefix_space' needs the prepend scheme 'never'");
+  }
+  return known->second;
+}
+
+bool keeps_the_start(const normalizer::step& step) {
+  return std::holds_alternative<normal_form>(step) ||
+         std::holds_alternative<normalizer::lowercase>(step);
+}
+
+void add_metaspace(const setting& step, const normalizer& normalization,
+                   std::vector<pre_tokenizer::step>& steps) {
+  const auto& mark = step.at("replacement").as_character();
+  const auto scheme = read_prepend_scheme(step);
+  // The library asks where a piece stood in the original text, which Troupe does not track.
+  if (scheme == prepend_scheme::first &&
+      !(steps.empty() && std::ranges::all_of(normalization.steps, keeps_the_start))) {
+    throw error(
+        "the prepend scheme 'first' is not supported after steps other than normal forms and "
+        "Lowercase");
+  }
+  steps.emplace_back(pre_tokenizer::metaspace{mark, scheme});
+  if (step.flag("split", true)) {
+    steps.emplace_back(
+        pre_tokenizer::split{pattern::literal(mark), split_behavior::merged_with_next});
+  }
+}
+
+void add_decoder_step(const setting& step, bool is_fused, decoder& result) {
+  const auto& type = type_of(step);
+  if (type == "Replace") {
+    result.replacing.steps.push_back(read_normalizer_step(step));
+  } else if (type == "Metaspace") {
+    result.spaces = decoder::metaspace{step.at("replacement").as_character(),
+                                       read_prepend_scheme(step) != prepend_scheme::never};
+  } else if (type == "WordPiece") {
+    result.words = decoder::word_pieces{step.at("prefix").as_string(), step.flag("cleanup", true)};
+  } else if (type == "ByteFallback") {
+    result.byte_fallback = true;
+  } else if (type == "Strip") {
+    if (!is_fused || step.at("stop").as_count() > 0) {
+      throw error("the decoder 'Strip' is not supported with 'stop', or without Fuse before it");
+    }
+    result.stripping = {step.at("content").as_character(), step.at("start").as_count()};
+  }
+}
+
 token_frame read_template(const setting& step) {
   token_frame frame;
   int texts = 0;
@@ -180,24 +272,36 @@ token_frame read_frame(const setting& step) {
 normalizer read_normalizer(const setting& file) {
   normalizer result;
   for (const auto* step : steps_of(file, "normalizer", "normalizers")) {
-    result.steps.push_back(read_normalizer_step(*step));
+    if (type_of(*step) == "BertNormalizer") {
+      add_bert_normalizer(*step, result.steps);
+    } else {
+      result.steps.push_back(read_normalizer_step(*step));
+    }
   }
   return result;
 }
 
-pre_tokenizer read_pre_tokenizer(const setting& file) {
+pre_tokenizer read_pre_tokenizer(const setting& file, const normalizer& normalization,
+                                 const decoder& decoding) {
   pre_tokenizer result;
   int byte_level_steps = 0;
   for (const auto* step : steps_of(file, "pre_tokenizer", "pretokenizers")) {
     if (type_of(*step) == "ByteLevel") {
       ++byte_level_steps;
       add_byte_level(*step, result.steps);
+    } else if (type_of(*step) == "Metaspace") {
+      add_metaspace(*step, normalization, result.steps);
+    } else if (type_of(*step) == "BertPreTokenizer") {
+      result.steps.emplace_back(
+          pre_tokenizer::split{pattern::regex(R"(\s+)"), split_behavior::removed});
+      result.steps.emplace_back(pre_tokenizer::split{pattern::regex(punctuation)});
     } else {
       result.steps.emplace_back(read_split(*step));
     }
   }
-  if (byte_level_steps != 1) {
-    throw error("a pre-tokenizer without exactly one ByteLevel step is not supported");
+  if (byte_level_steps != (decoding.is_byte_level ? 1 : 0)) {
+    throw error(
+        "ByteLevel is not supported unless the pre-tokenizer and the decoder have it once each");
   }
   return result;
 }
@@ -212,22 +316,33 @@ token_frame read_post_processor(const setting& file) {
   return steps.empty() ? token_frame{} : read_frame(*steps.front());
 }
 
-void check_decoder(const setting& file) {
+decoder read_decoder(const setting& file) {
   const auto steps = steps_of(file, "decoder", "decoders");
-  for (const auto* step : steps) {
-    if (type_of(*step) == "Metaspace" || type_of(*step) == "ByteFallback") {
-      throw error(fmt::format("SentencePiece-style BPE, with the decoder {}, is not supported",
-                              in_quotes(type_of(*step))));
-    }
+  if (steps.empty()) {
+    throw error("a file without a decoder, such as ByteLevel or Metaspace, is not supported");
   }
+  if (steps.size() == 1 && type_of(*steps.front()) == "ByteLevel") {
+    return {.is_byte_level = true};
+  }
+  decoder result;
+  std::string_view previous = decoder_order.front();
   for (const auto* step : steps) {
-    if (type_of(*step) != "ByteLevel") {
+    const auto& type = type_of(*step);
+    const auto* place = std::ranges::find(decoder_order, type);
+    if (type == "ByteLevel") {
+      throw error("the decoder 'ByteLevel' is not supported beside others");
+    }
+    if (place == decoder_order.end()) {
       refuse("decoder", *step);
     }
+    if (place < std::ranges::find(decoder_order, previous) ||
+        (type == previous && type != "Replace")) {
+      throw error(fmt::format("the decoder '{}' is not supported after '{}'", type, previous));
+    }
+    add_decoder_step(*step, previous == "Fuse", result);
+    previous = type;
   }
-  if (steps.size() != 1) {
-    throw error("a decoder without exactly one ByteLevel step is not supported");
-  }
+  return result;
 }
 
 }  // namespace troupe

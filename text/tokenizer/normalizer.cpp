@@ -33,6 +33,8 @@ struct rewriter {
     return result.append(text, copied);
   }
 
+  std::string operator()(const character_map& step) const { return step.apply(text, max_bytes); }
+
   std::string_view text;
   std::size_t max_bytes;
 };

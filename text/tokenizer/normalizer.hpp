@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "text/tokenizer/character_map.hpp"
 #include "text/tokenizer/pattern.hpp"
 #include "text/tokenizer/unicode.hpp"
 
@@ -25,7 +26,8 @@ struct normalizer {
     pattern target;
     std::string replacement;
   };
-  using step = std::variant<normal_form, lowercase, strip_accents, strip, prepend, replace>;
+  using step =
+      std::variant<normal_form, lowercase, strip_accents, strip, prepend, replace, character_map>;
 
   /// Throws `error` if the steps make the text grow beyond 16 times its size, plus 1 KiB.
   std::string apply(std::string_view text) const;

@@ -6,13 +6,12 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "text/tokenizer/byte_alphabet.hpp"
 
 namespace troupe {
 namespace {
 
 int id_limit_of(const tokenizer_definition& definition) {
-  int limit = definition.model.tokens().id_limit();
+  int limit = definition.tokens().id_limit();
   for (const auto& token : definition.added_tokens) {
     limit = std::max(limit, token.id + 1);
   }
@@ -35,7 +34,6 @@ tokenizer_parts::tokenizer_parts(tokenizer_definition source) : definition(std::
   check_frame_ids(definition.frame.after, id_limit);
 
   special_by_id.resize(id_limit);
-  std::unordered_map<token_id, std::string> added_spellings;
   for (const auto& token : definition.added_tokens) {
     auto spelling =
         token.normalized ? definition.normalization.apply(token.content) : token.content;
@@ -49,11 +47,14 @@ tokenizer_parts::tokenizer_parts(tokenizer_definition source) : definition(std::
   }
 
   for (token_id id = 0; id < id_limit; ++id) {
-    const auto added = added_spellings.find(id);
-    bytes_by_id.push_back(bytes_spelled_by(added == added_spellings.end()
-                                               ? definition.model.tokens().spelling_of(id)
-                                               : std::string_view(added->second)));
+    bytes_by_id.push_back(definition.decoding.bytes_of(spelling_of(id)));
   }
+}
+
+std::string_view tokenizer_parts::spelling_of(token_id token) const {
+  const auto added = added_spellings.find(token);
+  return added == added_spellings.end() ? definition.tokens().spelling_of(token)
+                                        : std::string_view(added->second);
 }
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -15,6 +16,9 @@ struct tokenizer_parts {
   /// Throws `error` if the definition's stages do not fit together.
   explicit tokenizer_parts(tokenizer_definition source);
 
+  /// As the decoder reads it. Empty for an id without a token.
+  std::string_view spelling_of(token_id token) const;
+
   tokenizer_definition definition;
 
   added_token_finder before_normalizing;
@@ -22,6 +26,7 @@ struct tokenizer_parts {
   added_token_finder special_verbatim;  ///< Every special token, as a chat template writes it.
 
   std::unordered_map<std::string, token_id> added_id_by_content;
+  std::unordered_map<token_id, std::string> added_spellings;
   string_list bytes_by_id;
   std::vector<bool> special_by_id;
 };

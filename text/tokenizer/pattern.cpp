@@ -130,4 +130,14 @@ std::optional<byte_range> pattern::find_from(std::string_view text, std::size_t 
   return byte_range{bounds[0], bounds[1]};
 }
 
+std::string with_all_replaced(std::string_view text, std::string_view target,
+                              std::string_view replacement) {
+  std::string result;
+  for (auto found = text.find(target); found != std::string_view::npos; found = text.find(target)) {
+    result.append(text, 0, found).append(replacement);
+    text.remove_prefix(found + target.size());
+  }
+  return result.append(text);
+}
+
 }  // namespace troupe

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace troupe {
@@ -34,5 +35,9 @@ private:
 
   std::shared_ptr<const program> program_;
 };
+
+/// For a `target` that is plain text, and not empty.
+std::string with_all_replaced(std::string_view text, std::string_view target,
+                              std::string_view replacement);
 
 }  // namespace troupe

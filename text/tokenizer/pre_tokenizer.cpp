@@ -3,10 +3,14 @@
 #include <span>
 #include <string>
 
+#include "base/error.hpp"
 #include "text/tokenizer/byte_alphabet.hpp"
 
 namespace troupe {
 namespace {
+
+/// Keeps the positions in a word within 32 bits.
+constexpr std::size_t max_marked_bytes = 1 << 30;
 
 bool joins(split_behavior behavior, bool left_is_delimiter, bool right_is_delimiter) {
   switch (behavior) {
@@ -54,8 +58,19 @@ void for_each_piece(const pre_tokenizer::split& step, std::string_view text, con
   finish_piece();
 }
 
+std::string with_marks(const pre_tokenizer::metaspace& step, std::string_view text,
+                       bool begins_text) {
+  auto marked = with_all_replaced(text, " ", step.mark);
+  if (marked.size() > max_marked_bytes) {
+    throw error("the tokenizer's Metaspace step makes this text longer than the limit of 1 GiB");
+  }
+  const bool prepends = step.prepends == prepend_scheme::always ||
+                        (step.prepends == prepend_scheme::first && begins_text);
+  return prepends && !marked.starts_with(step.mark) ? step.mark + marked : marked;
+}
+
 /// Depth first, so that no step has to store its pieces.
-void run_steps(std::span<const pre_tokenizer::step> steps, std::string_view text,
+void run_steps(std::span<const pre_tokenizer::step> steps, std::string_view text, bool begins_text,
                const pre_tokenizer::word_sink& sink) {
   if (text.empty()) {
     return;
@@ -64,11 +79,15 @@ void run_steps(std::span<const pre_tokenizer::step> steps, std::string_view text
     sink(text);
     return;
   }
-  const auto pass_on = [&](std::string_view piece) { run_steps(steps.subspan(1), piece, sink); };
+  const auto pass_on = [&](std::string_view piece) {
+    run_steps(steps.subspan(1), piece, false, sink);
+  };
   if (const auto* split = std::get_if<pre_tokenizer::split>(&steps.front())) {
     for_each_piece(*split, text, pass_on);
   } else if (std::holds_alternative<pre_tokenizer::to_byte_alphabet>(steps.front())) {
     pass_on(spell_bytes(text));
+  } else if (const auto* metaspace = std::get_if<pre_tokenizer::metaspace>(&steps.front())) {
+    pass_on(with_marks(*metaspace, text, begins_text));
   } else {
     pass_on(std::string(text.starts_with(' ') ? "" : " ").append(text));
   }
@@ -76,8 +95,9 @@ void run_steps(std::span<const pre_tokenizer::step> steps, std::string_view text
 
 }  // namespace
 
-void pre_tokenizer::for_each_word(std::string_view text, const word_sink& sink) const {
-  run_steps(steps, text, sink);
+void pre_tokenizer::for_each_word(std::string_view text, bool begins_text,
+                                  const word_sink& sink) const {
+  run_steps(steps, text, begins_text, sink);
 }
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
 #include "text/tokenizer/vocabulary.hpp"
+#include "text/utf8.hpp"
 
 namespace troupe {
 namespace {
@@ -59,6 +60,21 @@ const std::vector<setting>& setting::as_array() const {
 double setting::as_number() const {
   expect(*this, kind::number, "a number");
   return number;
+}
+
+std::size_t setting::as_count() const {
+  if (as_number() < 0 || number != std::floor(number)) {
+    throw error(fmt::format("expected a whole number from 0 in {}", in_quotes(name)));
+  }
+  // No text has that many of anything.
+  return static_cast<std::size_t>(std::min(number, 1e12));
+}
+
+const std::string& setting::as_character() const {
+  if (count_characters(as_string()) != 1) {
+    throw error(fmt::format("expected one character in {}", in_quotes(name)));
+  }
+  return text;
 }
 
 token_id setting::as_token_id() const {

@@ -24,6 +24,8 @@ struct setting {
   const std::string& as_string() const;
   const std::vector<setting>& as_array() const;
   double as_number() const;
+  std::size_t as_count() const;
+  const std::string& as_character() const;
   token_id as_token_id() const;
 
   kind type = kind::null;

@@ -133,6 +133,22 @@ std::string_view without_trailing_space(std::string_view text) {
   return text;
 }
 
+std::string_view first_grapheme(std::string_view text) {
+  auto last = first_character(text);
+  auto size_bytes = last.size_bytes;
+  utf8proc_int32_t state = 0;
+  while (size_bytes < text.size()) {
+    const auto next = first_character(text.substr(size_bytes));
+    if (utf8proc_grapheme_break_stateful(static_cast<code_point>(last.code),
+                                         static_cast<code_point>(next.code), &state)) {
+      break;
+    }
+    size_bytes += next.size_bytes;
+    last = next;
+  }
+  return text.substr(0, size_bytes);
+}
+
 bool is_word_character(char32_t code) {
   const auto within = [code](char32_t first, char32_t last) {
     return code >= first && code <= last;

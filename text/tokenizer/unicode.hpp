@@ -20,6 +20,9 @@ std::string without_combining_marks(std::string_view text);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
 
+/// The extended grapheme cluster at the start of `text`, which must not be empty.
+std::string_view first_grapheme(std::string_view text);
+
 /// `\w` as Unicode defines it.
 bool is_word_character(char32_t code);
 

@@ -53,4 +53,17 @@ std::string_view vocabulary::spelling_of(token_id token) const {
   return spellings_[entry_by_id_[token]];
 }
 
+std::size_t longest_sought_bytes(const vocabulary& tokens) {
+  constexpr std::size_t limit = 256;
+  std::size_t longest = 0;
+  for (token_id id = 0; id < tokens.id_limit(); ++id) {
+    longest = std::max(longest, tokens.spelling_of(id).size());
+    if (longest > limit) {
+      throw error("the token " + in_quotes(tokens.spelling_of(id)) +
+                  " is longer than the limit of " + std::to_string(limit) + " bytes");
+    }
+  }
+  return longest;
+}
+
 }  // namespace troupe

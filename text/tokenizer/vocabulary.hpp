@@ -41,4 +41,8 @@ private:
   std::vector<std::int32_t> entry_by_id_;
 };
 
+/// For the models that seek tokens at each place in a word. Throws `error` for a token so long that
+/// this would take too much time.
+std::size_t longest_sought_bytes(const vocabulary& tokens);
+
 }  // namespace troupe
