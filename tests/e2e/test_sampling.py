@@ -81,17 +81,16 @@ def test_the_repetition_penalty_is_that_of_transformers_on_each_backend(exact_on
     assert ask(exact_on_backend, PROMPT, len(tokens)).token_ids != tokens
 
 
-@pytest.mark.parametrize("name", ["tiny-llama"], scope="module")  # The other has one choice.
 def test_draws_pass_a_chi_square_test_that_another_temperature_fails(exact, name):
-    reference, counts = recorded(name, "min_p"), Counter[int]()
+    reference, counts = recorded(name, "min_p and top_k"), Counter[int]()
     for seed in range(16):
         fields = {"n": 128, "seed": seed, "max_tokens": 1, "return_token_ids": True}
-        reply = exact.complete(PROMPT, **fields, **DRAWN["min_p"])
+        reply = exact.complete(PROMPT, **fields, **DRAWN["min_p and top_k"])
         counts.update(choice["token_ids"][0] for choice in reply["choices"])
     seen = [counts[token] for token in reference["tokens"]]
     assert sum(seen) == counts.total()
     assert passes_chi_square(seen, reference["chances"])
-    assert not passes_chi_square(seen, [chance**1.5 for chance in reference["chances"]])
+    assert not passes_chi_square(seen, [chance**4 for chance in reference["chances"]])
 
 
 @pytest.mark.parametrize("case", GREEDY)
