@@ -58,7 +58,8 @@ public:
   context_collector(const generation_request& request, const served_model& model)
       : made_{.id = request.new_context->id,
               .time_left = request.new_context->lifetime,
-              .window = request.new_window},
+              .window = request.new_window,
+              .adapter = request.adapter_digest()},
         model_(model) {}
 
   void begin(stream_accepted /*accepted*/) override {}
@@ -101,7 +102,7 @@ context_label read_context_label(const field& body) {
 
 generation_request read_new_context(const field& body, const served_model& model) {
   generation_request request = read_basic_fields(body, model);
-  refuse_context_fields(body);
+  refuse_completion_fields(body);
   request.new_context = read_context_label(body);
   request.new_window = read_window(body["window"]);
   request.prompts.push_back(read_content(body));
