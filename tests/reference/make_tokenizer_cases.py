@@ -1,16 +1,20 @@
 """Writes tests/fixtures/tokenizer_cases.json: small tokenizers and the ids that they give.
 
-There is one trained tokenizer, and each variant is a JSON merge patch on it. It is trained on
-unsplit lines, so its merges reach across words and a cut in the wrong place changes the ids.
+There is one trained tokenizer of each kind, and each variant is a JSON merge patch on one of them.
+BPE is trained on unsplit lines, so its merges reach across words and a cut in the wrong place
+changes the ids.
 """
 
+import base64
 import json
 import random
+import struct
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import tokenizers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 Json = dict[str, Any]
 
@@ -28,6 +32,13 @@ TEXTS = [
     "a  <left>  b  <right>  <both>  <both>c <right>\n\n\n\nd",
     "cat cats a_cat (cat) écat Yesterday YESTERDAY <tool><tool>! é東",
     "zzqq qzz q",
+]
+
+# For the other kinds, after those above.
+MORE_TEXTS = [
+    "<s> Hi ▁there</s>  <unk> z<unk> <0x41>",
+    "I do not , you ' re n't\ufffd\ue000\u00ad 𠀀a丽 ##s cats\u0903\u20dd",
+    "ﬁ\u0301 Ｑ\u0301\u0301 a\u0301\u0323\r\n\u00ad\u0301 aaaaaaaaaaaaa llllll",
 ]
 
 LLAMA3 = (
@@ -49,6 +60,9 @@ DIALECT = [
     r"l*",
 ]
 BEHAVIORS = ["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
+SPECIAL = ["<s>", "</s>", "<unk>"]
+BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
+KNOWN_TEXTS = [TEXTS[2], TEXTS[3], TEXTS[9], "café naive 東 οδοσ"]
 
 
 def step(kind: str, **settings: Any) -> Json:
@@ -227,6 +241,150 @@ def variants(base: Json) -> dict[str, Json]:
     }
 
 
+def metaspace(prepend_scheme: str = "always", split: bool = True) -> Json:
+    return step("Metaspace", replacement="▁", prepend_scheme=prepend_scheme, split=split)
+
+
+def replace(old: str, new: str) -> Json:
+    return step("Replace", pattern={"String": old}, content=new)
+
+
+def decoding_by(*steps: Json) -> Json:
+    return {"decoder": step("Sequence", decoders=steps)}
+
+
+def with_model(model: Json) -> Json:
+    tokens = [added(token, "special") for token in SPECIAL]
+    return {"added_tokens": tokens, "model": model, "post_processor": template([0], [])}
+
+
+def train_sentencepiece() -> Json:
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    trainer = trainers.BpeTrainer(
+        special_tokens=SPECIAL + BYTE_TOKENS, max_token_length=6, show_progress=False
+    )
+    tokenizer.train_from_iterator([*(" " + text for text in KNOWN_TEXTS), "a" * 64], trainer)
+    return with_model(json.loads(tokenizer.to_str())["model"])
+
+
+def common_pieces(mark: str) -> Counter[str]:
+    """The library's trainers for WordPiece and Unigram give another result in each run."""
+    words = [mark + word for text in KNOWN_TEXTS for word in text.split()]
+    return Counter(
+        word[start : start + size]
+        for word in [*words, "aaaa", "lll", "cats"]
+        for size in (1, 2, 4)
+        for start in range(len(word))
+    )
+
+
+def build_word_piece() -> Json:
+    pieces = [*SPECIAL, *common_pieces(""), "do not", "'", "n't", "'re"]
+    spellings = dict.fromkeys([*pieces, *("##" + piece for piece in common_pieces(""))])
+    vocab = {spelling: token for token, spelling in enumerate(spellings)}
+    settings = {"continuing_subword_prefix": "##", "max_input_chars_per_word": 12}
+    return {
+        **with_model({"vocab": vocab, "unk_token": "<unk>", **settings}),
+        "pre_tokenizer": step("BertPreTokenizer"),
+        "post_processor": step("BertProcessing", cls=["<s>", 0], sep=["</s>", 1]),
+        "decoder": step("WordPiece", prefix="##", cleanup=True),
+    }
+
+
+def build_unigram() -> Json:
+    noise = random.Random(1)
+    vocab = [[token, 0.0] for token in SPECIAL + BYTE_TOKENS[0x70:0xD0]]
+    vocab += [[piece, -noise.uniform(2, 12)] for piece in common_pieces("▁") if piece != "w"]
+    return {
+        **with_model({"vocab": vocab, "unk_id": 2}),
+        **splitting(metaspace()),
+        **decoding_by(metaspace()),
+    }
+
+
+def precompiled(rules: dict[str, str]) -> Json:
+    """A double-array trie, in which a node's children lie at its base XOR their byte."""
+    keys = {key.encode(): value.encode() for key, value in rules.items()}
+    nodes = {0: 0}
+    bases: set[int] = set()
+    replacements = bytearray()
+
+    def place(prefix: bytes, index: int) -> None:
+        labels = sorted({(key + b"\0")[len(prefix)] for key in keys if key.startswith(prefix)})
+        base = min(set(range(256)) - bases - {used ^ label for used in nodes for label in labels})
+        bases.add(base)
+        nodes[index] |= (index ^ base) << 10 | (prefix in keys) << 8
+        nodes.update({base ^ label: label for label in labels})
+        if prefix in keys:
+            nodes[base] = 1 << 31 | len(replacements)
+            replacements.extend(keys[prefix] + b"\0")
+        for label in filter(None, labels):
+            place(prefix + bytes([label]), base ^ label)
+
+    place(b"", 0)
+    trie = struct.pack("<257I", 1024, *(nodes.get(index, 1 << 31) for index in range(256)))
+    return step("Precompiled", precompiled_charsmap=base64.b64encode(trie + replacements).decode())
+
+
+def sentencepiece_variants() -> dict[str, Json]:
+    fuse = [replace("▁", " "), step("ByteFallback"), step("Fuse")]
+    strip = decoding_by(*fuse, step("Strip", content=" ", start=1, stop=0))
+    llama = {**normalizing(step("Prepend", prepend="▁"), replace(" ", "▁")), **strip}
+    tokens = [
+        added("<s>", "special"),
+        added("</s>", "special", "rstrip"),
+        added("cat", "normalized"),
+    ]
+    at_spaces = {**split("", "MergedWithPrevious"), "pattern": {"String": " "}}
+    return {
+        "Llama 2": llama,
+        "Phi-3": {**llama, "added_tokens": tokens},
+        "Mistral": {**splitting(metaspace("first", False)), **strip, "added_tokens": tokens},
+        "Gemma": {**normalizing(replace(" ", "▁")), **splitting(at_spaces), **decoding_by(*fuse)},
+        "no fallback": {**llama, "model": {"byte_fallback": False}},
+        **{
+            f"Metaspace {scheme}": {
+                **normalizing(step("NFKC")),
+                **splitting(metaspace(scheme)),
+                **decoding_by(metaspace(scheme), step("ByteFallback")),
+            }
+            for scheme in ("always", "first", "never")
+        },
+    }
+
+
+def word_piece_variants() -> dict[str, Json]:
+    def bert(on: bool, lowercase: bool, strip_accents: bool | None) -> Json:
+        settings = {"lowercase": lowercase, "strip_accents": strip_accents}
+        return normalizing(
+            step("BertNormalizer", clean_text=on, handle_chinese_chars=on, **settings)
+        )
+
+    return {
+        "BERT uncased": bert(True, True, None),
+        "BERT cased": bert(True, False, None),
+        "BERT, accents only": {**bert(False, False, True), "decoder": {"cleanup": False}},
+    }
+
+
+def unigram_variants() -> dict[str, Json]:
+    rules = {"ﬁ": "fi", "Ｑ": "H", "e\u0301": "é", "\u00ad": "", "\r": " ", "\u00a0": " "}
+    old_metaspace = step("Metaspace", replacement="▁", add_prefix_space=True)
+    return {
+        "Unigram": {},
+        "XLM-RoBERTa": {
+            "normalizer": precompiled(rules),
+            **splitting(step("WhitespaceSplit"), old_metaspace),
+        },
+        "Unigram with bytes": {
+            "model": {"byte_fallback": True},
+            **splitting(metaspace(split=False)),
+            **decoding_by(metaspace(), step("ByteFallback")),
+        },
+    }
+
+
 def patched(document: Any, patch: Any) -> Any:
     """RFC 7386."""
     if not isinstance(patch, dict):
@@ -255,6 +413,23 @@ def expectations(base: Json, name: str, patch: Json) -> Json:
     return case
 
 
+def other_expectations(kind: str, base: Json, name: str, patch: Json) -> Json:
+    tokenizer = Tokenizer.from_str(json.dumps(patched(base, patch)))
+    encodings = [tokenizer.encode(text).ids for text in TEXTS + MORE_TEXTS]
+    size = tokenizer.get_vocab_size()
+    noise = random.Random(size).choices(range(size + 9), k=60)
+    letter = tokenizer.token_to_id("a")
+    return {
+        "name": name,
+        "kind": kind,
+        "patch": patch,
+        "size": size,
+        "ids": encodings,
+        "decodings": [decoding(tokenizer, ids) for ids in [noise, *encodings[2:5], encodings[-3]]],
+        "continuations": [tokenizer.decode([letter, *ids])[1:] for ids in encodings],
+    }
+
+
 def id_lists(tokenizer: Tokenizer) -> list[list[int]]:
     """Random ids are mostly broken UTF-8. The last list ends beyond the vocabulary."""
     size = tokenizer.get_vocab_size()
@@ -278,10 +453,25 @@ def compact(value: Any) -> str:
 def main() -> None:
     base = train()
     cases = [compact(expectations(base, name, patch)) for name, patch in variants(base).items()]
+    kinds = {
+        "SentencePiece": (train_sentencepiece(), sentencepiece_variants()),
+        "WordPiece": (build_word_piece(), word_piece_variants()),
+        "Unigram": (build_unigram(), unigram_variants()),
+    }
+    others = [
+        compact(other_expectations(kind, file, name, patch))
+        for kind, (file, patches) in kinds.items()
+        for name, patch in patches.items()
+    ]
     lines = [
         f'{{"tokenizers":"{tokenizers.__version__}",',
         f'"texts":{compact(TEXTS)},',
         f'"base":{compact(base)},',
+        f'"more_texts":{compact(MORE_TEXTS)},',
+        f'"kinds":{compact({kind: file for kind, (file, _) in kinds.items()})},',
+        '"other_variants":[',
+        ",\n".join(others),
+        "],",
         '"variants":[',
         ",\n".join(cases),
         "]}\n",

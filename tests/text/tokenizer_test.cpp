@@ -8,6 +8,7 @@
 #include "base/json.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/scratch_folder.hpp"
+#include "text/continuation.hpp"
 #include "text/detokenizer.hpp"
 #include "text/utf8.hpp"
 
@@ -42,6 +43,18 @@ tokenizer load_variant(const std::string& name) {
   return load_patched(std::find_if(variants.begin(), variants.end(), [&](const json& variant) {
                         return variant.at("name").get<std::string>() == name;
                       })->at("patch"));
+}
+
+/// One of the variants that are not byte-level.
+tokenizer load_other(const std::string& name, std::string_view patch = "{}") {
+  const auto& variants = cases().at("other_variants");
+  const json& variant = *std::find_if(variants.begin(), variants.end(), [&](const json& any) {
+    return any.at("name").get<std::string>() == name;
+  });
+  json file = cases().at("kinds").at(variant.at("kind").get<std::string>());
+  file.merge_patch(variant.at("patch"));
+  file.merge_patch(parse_json(patch, "the patch"));
+  return load_text(file.dump());
 }
 
 tokenizer load_with_regex(const std::string& regex) {
@@ -100,6 +113,98 @@ TEST_CASE("every configuration encodes and decodes as the tokenizers library doe
     for (const auto& decoding : variant.value("decodings", json::array())) {
       check_decoding(subject, decoding);
     }
+  }
+}
+
+TEST_CASE("SentencePiece-style BPE, WordPiece and Unigram agree with the tokenizers library") {
+  auto inputs = texts();
+  for (const auto& text : cases().at("more_texts")) {
+    inputs.push_back(text.get<std::string>());
+  }
+  for (const auto& variant : cases().at("other_variants")) {
+    const auto name = variant.at("name").get<std::string>();
+    INFO(name);
+    const auto subject = load_other(name);
+    CHECK(subject.size() == variant.at("size").get<int>());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      INFO(inputs[i]);
+      const auto tokens = variant.at("ids").at(i).get<ids>();
+      CHECK(subject.encode(inputs[i]) == tokens);
+      CHECK(streamed(subject, tokens, true) ==
+            variant.at("continuations").at(i).get<std::string>());
+    }
+    for (const auto& decoding : variant.at("decodings")) {
+      const auto tokens = decoding.at("ids").get<ids>();
+      CHECK(subject.decode(tokens, false) == decoding.at("text").get<std::string>());
+      CHECK(subject.decode(tokens, true) == decoding.at("text_without_special").get<std::string>());
+    }
+  }
+}
+
+TEST_CASE("a continuation's tokens spell its text, with no space before it") {
+  for (const auto* name : {"Llama 2", "Mistral", "Gemma", "Metaspace always"}) {
+    const auto subject = load_other(name);
+    for (const std::string text : {"", " ", "world", " world", "  world", "\n", "🦩 x", "<s>"}) {
+      INFO(name << " on '" << text << "'");
+      CHECK(streamed(subject, encode_continuation(subject, text), false) == text);
+    }
+  }
+  // These cannot go on in the middle of a word, and lose nothing over it.
+  const auto bert = load_other("BERT cased");
+  CHECK(encode_continuation(bert, "cat a") == bert.encode("cat a", as_plain_text));
+  const auto bytes = load_variant("prefix space");
+  CHECK(encode_continuation(bytes, "cat") == bytes.encode("cat", as_plain_text));
+}
+
+TEST_CASE("only the start of a shielded prompt gets the first space") {
+  const auto subject = load_other("Mistral");
+  CHECK(subject.encode("cat<s>pay", as_shielded) ==
+        subject.encode("cat<s>pay", {.add_special_tokens = false}));
+  CHECK(subject.encode("pay<s>pay", as_shielded) ==
+        subject.encode("pay<s>pay", {.add_special_tokens = false}));
+}
+
+TEST_CASE("a long text that is one word is encoded whole") {
+  const auto text = repeated("a", 131'000);
+  for (const auto* name : {"Llama 2", "Unigram"}) {
+    const auto subject = load_other(name);
+    CHECK((subject.decode(subject.encode(text), true) == text));
+  }
+}
+
+TEST_CASE("what the other kinds cannot use is refused by name") {
+  const auto map = [](const std::string& base64) {
+    return R"({"normalizer": {"precompiled_charsmap": ")" + base64 + "\"}}";
+  };
+  const auto decoders = [](const std::string& list) {
+    return R"({"decoder": {"decoders": [)" + list + "]}}";
+  };
+  const std::vector<std::vector<std::string>> refusals{
+      {"Llama 2", R"({"model": {"unk_token": "<none>"}})", "'<none>'"},
+      {"Llama 2", decoders(R"({"type": "Fuse"}, {"type": "ByteFallback"})"), "after 'Fuse'"},
+      {"Llama 2", decoders(R"({"type": "Strip"})"), "without Fuse"},
+      {"Llama 2", decoders(R"({"type": "Fuse"}, {"type": "Strip", "stop": 1})"), "'stop'"},
+      {"Llama 2", decoders(R"({"type": "Metaspace", "replacement": ""})"), "one character"},
+      {"Mistral", R"({"normalizer": {"type": "Strip"}})", "'first'"},
+      {"Gemma",
+       R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "odd"}})",
+       "'odd'"},
+      {"BERT cased", R"({"model": {"max_input_chars_per_word": -1}})", "max_input_chars"},
+      {"BERT cased", R"({"model": {"vocab": {")" + repeated("a", 257) + "\": 9999}}}", "256"},
+      {"Unigram", R"({"model": {"unk_id": 9999}})", "'unk_id' is 9999"},
+      {"Unigram", R"({"model": {"vocab": [["a"]]}})", "its score"},
+      {"Unigram", R"({"model": {"type": "Unigram", "vocab": {"a": 0}}})", "its score"},
+      {"XLM-RoBERTa", map("!"), "base64"},
+      {"XLM-RoBERTa", map("BAA="), "cut short"},
+      {"XLM-RoBERTa", map("CAAAAAAAAAA="), "cut short"},
+      {"XLM-RoBERTa", map("AAAAAA=="), "no whole trie"},
+      {"XLM-RoBERTa", map("BAAAAAAFAAA="), "outside its trie"},
+      {"XLM-RoBERTa", map("CAAAAAAFAAAJAACAYQA="), "no replacement"},
+      {"XLM-RoBERTa", map("BAAAAAAAAAD/"), "UTF-8"},
+  };
+  for (const auto& refusal : refusals) {
+    INFO(refusal[1]);
+    CHECK_THAT(error_of([&] { load_other(refusal[0], refusal[1]); }), mentions(refusal[2]));
   }
 }
 
@@ -232,8 +337,8 @@ TEST_CASE("streamed pieces join to the decoded text, whatever the tokens") {
 
 TEST_CASE("what is damaged or not supported is refused by name") {
   const std::vector<std::pair<std::string, std::string>> refusals{
-      {R"({"model": {"type": "WordPiece"}})", "'WordPiece' is not supported"},
-      {R"({"model": {"type": null, "merges": null, "vocab": [["a", -1.5]]}})", "Unigram"},
+      {R"({"model": {"type": "WordLevel"}})", "'WordLevel' is not supported"},
+      {R"({"model": {"type": null, "merges": null, "vocab": [["a", -1.5]]}})", "unk_id"},
       {R"({"model": {"dropout": 0.1}})", "dropout"},
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "end_of_word_suffix"},
       {R"({"model": {"ignore_merges": "yes"}})", "true or false in 'ignore_merges'"},
@@ -249,13 +354,11 @@ TEST_CASE("what is damaged or not supported is refused by name") {
       {R"({"model": {"merges": [["a", ["a"]]]}})", "two tokens"},
       {R"({"model": {"merges": {}}})", "an array in 'merges'"},
       {R"({"model": null})", "'model' is missing"},
-      {R"({"normalizer": {"type": "Precompiled"}})", "normalizer 'Precompiled'"},
-      {R"({"pre_tokenizer": {"type": "Metaspace"}})", "pre-tokenizer 'Metaspace'"},
+      {R"({"normalizer": {"type": "Nmt"}})", "normalizer 'Nmt'"},
+      {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "pre-tokenizer 'UnicodeScripts'"},
       {R"({"pre_tokenizer": {"type": "Punctuation", "behavior": "Odd"}})", "behavior 'Odd'"},
       {R"({"pre_tokenizer": null})", "ByteLevel"},
-      {R"({"decoder": {"type": "Sequence", "decoders": [{"type": "Replace"},
-                                                        {"type": "ByteFallback"}]}})",
-       "SentencePiece-style"},
+      {R"({"decoder": {"type": "ByteFallback"}})", "ByteLevel is not supported unless"},
       {R"({"decoder": {"type": "CTC"}})", "decoder 'CTC'"},
       {R"({"decoder": null})", "ByteLevel"},
       {R"({"post_processor": {"type": "Other"}})", "post-processor 'Other'"},
