@@ -32,13 +32,13 @@ weight_sources choose_weights(const checkpoint& files, const model_spec& spec,
   return find_weights(files, spec, dtype);
 }
 
-model_spec read_spec(const std::filesystem::path& folder) {
-  return read_model_spec(config::read(folder / "config.json"));
+model_spec read_spec(const serve_options& options, const std::filesystem::path& folder) {
+  return read_model_spec(config::read(folder / "config.json"), options.capacity.max_model_len);
 }
 
 void check_support(const serve_options& options, const device_stock& devices,
                    const std::filesystem::path& folder) {
-  check_layout(options, read_spec(folder), devices);
+  check_layout(options, read_spec(options, folder), devices);
   // The download reports a missing one, with the repository's name.
   if (const auto file = folder / "tokenizer.json"; std::filesystem::exists(file)) {
     tokenizer::load(file);
@@ -72,13 +72,16 @@ served_model describe(const serve_options& options, const std::filesystem::path&
 }
 
 /// The ranks that share a sum decide where it is rounded.
-std::string arithmetic_of(number_type weight_type, const kv_shape& kv, const backend& device,
-                          const team_layout& layout) {
+std::string arithmetic_of(const model_spec& spec, number_type weight_type, const kv_shape& kv,
+                          const backend& device, const team_layout& layout) {
   std::string text = fmt::format("weights {}; kv {}; blocks of {}; {}", name_of(weight_type),
                                  name_of(kv.type), kv.block_tokens, device.arithmetic());
   if (layout.team.size() > 1) {
     text += fmt::format("; heads on {} ranks, {} on {}", layout.team.tensor_ranks,
                         layout.deals_experts ? "experts" : "columns", layout.team.size());
+  }
+  if (spec.rounds_embedding_scale) {
+    text += fmt::format("; embeddings times {}", spec.embedding_scale);
   }
   return text;
 }
@@ -115,6 +118,17 @@ void report_weights(const std::vector<rank_plan>& plans, const backend& device) 
                        device.description()));
 }
 
+void report_rope_factors(const model_spec& spec, int max_model_len) {
+  for (const rope_spec& rope : spec.ropes) {
+    if (rope.short_length > 0) {
+      log_info(
+          fmt::format("every request takes LongRoPE's {} factors; a --max-model-len above {} "
+                      "chooses the long ones",
+                      max_model_len > rope.short_length ? "long" : "short", rope.short_length));
+    }
+  }
+}
+
 void report_cache(const capacity_planner& planner, const capacity& room, const kv_shape& kv,
                   int replicas) {
   const std::int64_t blocks = room.limits.blocks;
@@ -145,15 +159,19 @@ loaded_model load_model(const serve_options& options) {
   const auto stock = [&] { return take_stock(devices, choice.most_ranks()); };
   const std::filesystem::path folder =
       locate_model(options.model, std::bind_front(check_support, std::cref(options), stock()));
-  const model_spec spec = read_spec(folder);
+  model_spec spec = read_spec(options, folder);
   adapter_plan adapters = plan_adapters(options.adapters, spec);
   adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
-  const std::vector<rank_plan> plans = plan_ranks(
-      options, spec,
-      choose_weights(checkpoint(folder), spec, options.capacity.dtype, device.is_accelerator()),
-      stock(), adapters.size_bytes);
+  const weight_sources weights =
+      choose_weights(checkpoint(folder), spec, options.capacity.dtype, device.is_accelerator());
+  round_embedding_scale(
+      spec, options.capacity.dtype.value_or(weights.token_embedding.parts.front().type));
+  const std::vector<rank_plan> plans =
+      plan_ranks(options, spec, weights, stock(), adapters.size_bytes);
 
-  const auto files_fingerprint = fingerprint_files_later(folder);
+  // An export carries only this, so it also has to tell the variants apart.
+  const auto files_fingerprint = [of_files = fingerprint_files_later(folder),
+                                  variant = spec.variant] { return of_files() + variant; };
   // The tokenizer loads while the weights wait on memory and the disk.
   const auto describing =
       std::async(std::launch::async, [&] { return describe(options, folder, spec); }).share();
@@ -167,13 +185,14 @@ loaded_model load_model(const serve_options& options) {
   served_model description = describing.get();
   description.max_model_len = room.max_model_len;
   description.kv = whole_kv(plans.front(), spec);
-  description.rotates_positions = !spec.rope_frequencies.empty();
+  description.rotates_positions = !spec.ropes.empty();
   description.arithmetic =
-      arithmetic_of(plans.front().weights.type(), description.kv, device, parallel.layout());
+      arithmetic_of(spec, plans.front().weights.type(), description.kv, device, parallel.layout());
   description.files_fingerprint = files_fingerprint;
 
   choice.explain();
   report_weights(plans, device);
+  report_rope_factors(spec, room.max_model_len);
   report_cache(plans.front().planner, room, description.kv, parallel.replicas);
   std::string fingerprint = hashing.valid() ? description.kv_fingerprint() : "";
   return {std::move(description), std::move(model), room.limits, std::move(fingerprint),

@@ -79,6 +79,10 @@ bool config::has(std::string_view key) const {
   return find(key) != nullptr;
 }
 
+bool config::is_null(std::string_view key) const {
+  return object_ != nullptr && object_->contains(std::string(key)) && !has(key);
+}
+
 bool config::has_section(std::string_view key) const {
   return has(key) && find(key)->is_object();
 }
@@ -129,6 +133,17 @@ double config::positive(std::string_view key, std::optional<double> fallback) co
   return value;
 }
 
+double config::check_scalar(std::string_view key, double value) const {
+  if (value < 1e-6 || value > 1e6) {
+    throw fault(key, fmt::format("is {}, but must be from 1e-6 to 1e6", value));
+  }
+  return value;
+}
+
+double config::scalar(std::string_view key, std::optional<double> fallback) const {
+  return check_scalar(key, number(key, fallback));
+}
+
 bool config::flag(std::string_view key, bool fallback) const {
   return get<bool>(key, fallback);
 }
@@ -139,6 +154,14 @@ std::string config::text(std::string_view key, std::optional<std::string> fallba
 
 std::vector<int> config::integers(std::string_view key) const {
   return list<int>(key);
+}
+
+std::vector<double> config::scalars(std::string_view key) const {
+  std::vector<double> values = list<double>(key);
+  for (const double value : values) {
+    check_scalar(key, value);
+  }
+  return values;
 }
 
 std::vector<std::string> config::texts(std::string_view key) const {

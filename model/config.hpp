@@ -24,6 +24,8 @@ public:
   static constexpr int max_size = 1 << 24;
 
   bool has(std::string_view key) const;
+  /// For the few keys whose null is not their default.
+  bool is_null(std::string_view key) const;
   bool has_section(std::string_view key) const;
   /// In the file's order.
   std::vector<std::string> keys() const;
@@ -37,11 +39,14 @@ public:
   int integer(std::string_view key, std::optional<int> fallback = {}) const;
   double number(std::string_view key, std::optional<double> fallback = {}) const;
   double positive(std::string_view key, std::optional<double> fallback = {}) const;
+  /// From 1e-6 to 1e6, which keeps products and quotients of two or three within f32's range.
+  double scalar(std::string_view key, std::optional<double> fallback = {}) const;
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::optional<std::string> fallback = {}) const;
 
   /// Absent is an empty list, and a single value is a list of one.
   std::vector<int> integers(std::string_view key) const;
+  std::vector<double> scalars(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
 
   /// Reads "FILE: KEY COMPLAINT".
@@ -51,6 +56,7 @@ private:
   config(std::shared_ptr<const json> object, std::string place);
 
   const json* find(std::string_view key) const;
+  double check_scalar(std::string_view key, double value) const;
   template <class Value>
   Value convert(std::string_view key, const json& value) const;
   template <class Value>

@@ -1,11 +1,27 @@
 #include "model/decoder.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 #include "base/arithmetic.hpp"
 #include "model/adapter_loading.hpp"
 
 namespace troupe {
+namespace {
+
+device_rope load_rope(backend& device, const rope_spec& rope) {
+  device_rope loaded{.frequencies = device.upload(rope.frequencies)};
+  if (rope.scale != 1) {
+    // The cosines and sines of any angles have the mean square 1/2, so an RMS norm just scales
+    // them. The epsilon is too small to count, and is for rows that hold none.
+    const std::vector weight(2 * rope.frequencies.size(),
+                             static_cast<float>(rope.scale / std::numbers::sqrt2));
+    loaded.scaling = {.epsilon = 1e-20F, .weight = device.upload(weight)};
+  }
+  return loaded;
+}
+
+}  // namespace
 
 /// The other ranks would wait for this one in vain.
 template <class Call>
@@ -30,8 +46,8 @@ decoder::decoder(std::unique_ptr<backend> device, const model_spec& spec, const 
              std::move(weights),
              step_tensors::make(spec, share, shape,
                                 std::bind_front(&backend::allocate, device_.get()))} {
-  if (!spec.rope_frequencies.empty()) {
-    parts_.rope_frequencies = device_->upload(spec.rope_frequencies);
+  for (const rope_spec& rope : spec.ropes) {
+    parts_.ropes.push_back(load_rope(*device_, rope));
   }
   parts_.limits.widest_adapted_matrix = widest_adapted_matrix(spec, share);
   device_->reserve(parts_.limits);

@@ -74,9 +74,11 @@ private:
     }
     device_.adapted_linear(rows_.real(room_.qkv), rows_.real_in(room_.normed), *weights().qkv,
                            activation::none, updates_of(adapted_matrix::qkv));
+    const int rope = parts_.spec.rope_of_layer[layer_];
+    const rotation_tensors rotations = rope == no_rope ? rotation_tensors{} : room_.rotations[rope];
     device_.store_heads(*parts_.kv, layer_, whole(room_.qkv),
-                        {weights().query_norm, weights().key_norm, room_.rotations,
-                         room_.rebased_rotations, room_.rebased_queries, rows_.index()});
+                        {weights().query_norm, weights().key_norm, rotations.usual,
+                         rotations.rebased, room_.rebased_queries, rows_.index()});
   }
 
   void attend() {
@@ -95,7 +97,7 @@ private:
       device_.adapted_linear(rows_.real_in(room_.update), attended, *weights().attention_output,
                              activation::none, updates_of(adapted_matrix::attention_output));
     }
-    has_update_ = true;
+    update_norm_ = &weights().attention_output_norm;
     sum(rows_.of(replica, room_.update), replica);
   }
 
@@ -151,6 +153,7 @@ private:
     if (weights().router != nullptr) {
       mix_experts(update, rows_.of(team, room_.normed), rows_.of(team, room_.routes));
     }
+    update_norm_ = &weights().down_norm;
     sum(update, team);
   }
 
@@ -190,8 +193,12 @@ private:
   }
 
   void normalize(tensor_view out, const norm_params& norm) {
-    device_.normalize(out, rows_.own(residual_),
-                      has_update_ ? rows_.own_in(room_.update) : tensor_view{}, norm);
+    const tensor_view update = update_norm_ != nullptr ? rows_.own_in(room_.update) : tensor_view{};
+    // Only now is the update summed over the ranks.
+    if (update_norm_ != nullptr && update_norm_->weight != nullptr) {
+      device_.normalize(update, update, {}, *update_norm_);
+    }
+    device_.normalize(out, rows_.own(residual_), update, norm);
   }
 
   /// Completes each rank's own rows. Either way a row gets the same terms in the same order.
@@ -221,7 +228,7 @@ private:
   micro_batch rows_;
   tensor_view residual_;
   int layer_ = 0;
-  bool has_update_ = false;
+  const norm_params* update_norm_ = nullptr;  ///< Null until there is an update.
   bool has_only_outputs_ = false;
   bool is_exchanging_ = false;
   bool is_over_ = false;
@@ -236,9 +243,18 @@ void embed(const decoder_parts& parts, int rows) {
     parts.device.embed(residual, *parts.weights.position_embedding,
                        {.index = batch_column::positions, .adds_to_output = true});
   }
-  if (parts.rope_frequencies != nullptr) {
-    parts.device.rotations(parts.room.rotations.slice(0, rows), parts.room.rebased_rotations,
-                           parts.rope_frequencies);
+}
+
+void make_rotations(const decoder_parts& parts, int rows) {
+  for (std::size_t index = 0; index < parts.ropes.size(); ++index) {
+    const device_rope& rope = parts.ropes[index];
+    const auto& [usual, rebased] = parts.room.rotations[index];
+    parts.device.rotations(usual.slice(0, rows), rebased, rope.frequencies);
+    if (rope.scaling.weight != nullptr) {
+      for (const tensor_view table : {usual.slice(0, rows), rebased.slice(0, rows)}) {
+        parts.device.normalize(table, table, {}, rope.scaling);
+      }
+    }
   }
 }
 
@@ -280,6 +296,7 @@ void run_choice(const decoder_parts& parts, step_extent extent) {
 void run_layers(const decoder_parts& parts, step_extent extent) {
   if (extent.rows > 0) {
     embed(parts, extent.rows);
+    make_rotations(parts, extent.rows);
   }
   staged_pass first(parts, extent, 0);
   staged_pass second(parts, extent, 1);

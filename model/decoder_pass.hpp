@@ -5,6 +5,12 @@
 
 namespace troupe {
 
+/// A `rope_spec` in the device's memory.
+struct device_rope {
+  const float* frequencies = nullptr;
+  norm_params scaling;  ///< Of a token's cosines and sines. Left out if it has no weight.
+};
+
 /// All that a rank's steps work with.
 struct decoder_parts {
   backend& device;
@@ -13,7 +19,7 @@ struct decoder_parts {
   step_limits limits;
   device_weights weights;
   step_tensors room;
-  const float* rope_frequencies = nullptr;
+  std::vector<device_rope> ropes;
   std::unique_ptr<kv_storage> kv;
 
   /// One that replicas share computes rows whose adapters the rank does not know.

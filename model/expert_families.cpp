@@ -39,15 +39,6 @@ void read_groups(const config& model, routing_params& routing) {
   }
 }
 
-/// The bounds keep products and quotients of two or three such within f32's range.
-double read_scalar(const config& model, std::string_view key) {
-  const double scalar = model.positive(key, 1);
-  if (scalar < 1e-6 || scalar > 1e6) {
-    throw model.fault(key, fmt::format("is {}, but must be from 1e-6 to 1e6", scalar));
-  }
-  return scalar;
-}
-
 template <class Rule>
 std::vector<bool> layers_where(int layers, Rule has_experts) {
   std::vector<bool> by_layer(layers);
@@ -99,14 +90,7 @@ model_spec qwen_moe(const config& model) {
 
 model_spec granite_moe(const config& model) {
   model_spec spec = llama_like(model);
-  // The residual is held divided by its multiplier, so that updates need none. Only RMS norms read
-  // it, and they undo any scale but for their epsilon.
-  const double update_scale = read_scalar(model, "residual_multiplier");
-  spec.embedding_scale =
-      static_cast<float>(read_scalar(model, "embedding_multiplier") / update_scale);
-  spec.norm_epsilon = static_cast<float>(spec.norm_epsilon / (update_scale * update_scale));
-  spec.attention_scale = static_cast<float>(read_scalar(model, "attention_multiplier"));
-  spec.logit_scale = static_cast<float>(1 / read_scalar(model, "logits_scaling"));
+  add_granite_multipliers(spec, model);
   spec.experts = experts_throughout(model, spec);
   spec.names.experts = {.router = "block_sparse_moe.router.layer",
                         .up = {{"block_sparse_moe.input_linear"}},
@@ -157,7 +141,7 @@ model_spec dots1(const config& model) {
   add_head_norms(spec);
   routing_params& routing = spec.experts.routing;
   routing.function = score_function::sigmoid;
-  routing.scale = static_cast<float>(read_scalar(model, "routed_scaling_factor"));
+  routing.scale = static_cast<float>(model.scalar("routed_scaling_factor", 1));
   read_groups(model, routing);
   spec.names.experts.choice_bias = "mlp.gate.e_score_correction_bias";
   const int dense_layers = model.integer("first_k_dense_replace", 0);

@@ -5,42 +5,15 @@
 #include <array>
 
 #include "base/kv_shape.hpp"
+#include "model/dense_families.hpp"
 #include "model/expert_families.hpp"
 #include "model/llama_like.hpp"
+#include "model/rope.hpp"
 
 namespace troupe {
 namespace {
 
 constexpr int max_heads = 4096;
-
-std::vector<int> qwen_windows(const config& model, int layers) {
-  if (!model.flag("use_sliding_window", false)) {
-    return std::vector<int>(layers);
-  }
-  return read_windows(model, layers,
-                      [&](int layer) { return layer >= model.integer("max_window_layers", 28); });
-}
-
-model_spec llama(const config& model) {
-  model_spec spec = llama_like(model);
-  spec.names.up.has_bias = spec.names.down.has_bias = model.flag("mlp_bias", false);
-  return spec;
-}
-
-model_spec qwen2(const config& model) {
-  model_spec spec = llama_like(model);
-  spec.windows = qwen_windows(model, spec.layers);
-  spec.names.qkv.has_bias = true;
-  spec.names.attention_output.has_bias = false;
-  return spec;
-}
-
-model_spec qwen3(const config& model) {
-  model_spec spec = llama_like(model, {.head_size = 128});
-  spec.windows = qwen_windows(model, spec.layers);
-  add_head_norms(spec);
-  return spec;
-}
 
 model_spec gpt2(const config& model) {
   if (model.flag("scale_attn_by_inverse_layer_idx", false)) {
@@ -60,6 +33,7 @@ model_spec gpt2(const config& model) {
   spec.tied_output = model.flag("tie_word_embeddings", true);
   spec.attention_scale = model.flag("scale_attn_weights", true) ? inverse_root(spec.head_size) : 1;
   spec.windows.resize(spec.layers);
+  spec.rope_of_layer.assign(spec.layers, no_rope);
   spec.names = {
       .prefix = "transformer.",
       .transposed = true,
@@ -87,6 +61,11 @@ constexpr auto families = std::to_array<family>({
     {"llama", llama},
     {"qwen2", qwen2},
     {"qwen3", qwen3},
+    {"mistral", mistral},
+    {"granite", granite},
+    {"smollm3", smollm3},
+    {"phi3", phi3},
+    {"gemma3_text", gemma3_text},
     {"gpt2", gpt2},
     {"granitemoe", granite_moe},
     {"mixtral", mixtral},
@@ -127,7 +106,7 @@ void check_shape(const config& model, const model_spec& spec) {
 
 }  // namespace
 
-model_spec read_model_spec(const config& model) {
+model_spec read_model_spec(const config& model, std::optional<int> served_length) {
   const family& found = find_family(model);
   if (model.has("quantization_config")) {
     throw model.fault("quantization_config",
@@ -135,7 +114,16 @@ model_spec read_model_spec(const config& model) {
   }
   model_spec spec = found.read(model);
   check_shape(model, spec);
+  choose_rope_factors(spec, served_length);
   return spec;
+}
+
+void round_embedding_scale(model_spec& spec, number_type type) {
+  if (spec.rounds_embedding_scale) {
+    std::array<std::byte, sizeof(float)> rounded{};
+    store_number(type, rounded.data(), 0, spec.embedding_scale);
+    spec.embedding_scale = load_number(type, rounded.data(), 0);
+  }
 }
 
 }  // namespace troupe

@@ -28,15 +28,24 @@ int read_layers(const config& model, std::string_view key, std::optional<int> fa
 }
 
 std::vector<int> read_windows(const config& model, int layers,
-                              const std::function<bool(int)>& slides) {
+                              const std::function<bool(int)>& slides,
+                              std::optional<int> usual_size) {
   std::vector<int> windows(layers);
   const auto types = model.texts("layer_types");
   if (!types.empty() && std::ssize(types) != layers) {
     throw model.fault("layer_types", fmt::format("must name all {} layers", layers));
   }
+  for (const std::string& type : types) {
+    if (type != "full_attention" && type != "sliding_attention") {
+      throw model.fault("layer_types", fmt::format("names '{}', but only full_attention and "
+                                                   "sliding_attention are supported",
+                                                   type));
+    }
+  }
   for (int layer = 0; layer < layers; ++layer) {
     if (types.empty() ? slides(layer) : types[layer] == "sliding_attention") {
-      windows[layer] = model.size("sliding_window");
+      windows[layer] =
+          model.size("sliding_window", model.is_null("sliding_window") ? std::nullopt : usual_size);
     }
   }
   return windows;
@@ -47,22 +56,31 @@ float inverse_root(int size) {
 }
 
 model_spec llama_like(const config& model, const llama_defaults& defaults) {
+  model_spec spec = llama_without_ropes(model, defaults);
+  add_rope(spec, model, usual_rope_settings(model, defaults.rope_theta));
+  return spec;
+}
+
+model_spec llama_without_ropes(const config& model, const llama_defaults& defaults) {
   model_spec spec;
   spec.layers = read_layers(model, "num_hidden_layers");
   spec.hidden_size = model.size("hidden_size");
   spec.heads = model.size("num_attention_heads");
-  spec.kv_heads = model.size("num_key_value_heads", spec.heads);
+  spec.kv_heads = model.is_null("num_key_value_heads")
+                      ? spec.heads
+                      : model.size("num_key_value_heads", defaults.kv_heads.value_or(spec.heads));
   spec.head_size =
       model.size("head_dim", defaults.head_size.value_or(spec.hidden_size / spec.heads));
   spec.feed_forward_size = model.size("intermediate_size");
   spec.embedding_rows = model.size("vocab_size");
   spec.max_positions = model.size("max_position_embeddings");
   spec.norm_epsilon = static_cast<float>(model.positive("rms_norm_eps", defaults.norm_epsilon));
-  spec.feed_forward_activation = read_activation(model, "hidden_act", "silu");
+  spec.feed_forward_activation =
+      read_activation(model, defaults.activation_key, defaults.activation);
   spec.gated = true;
-  spec.tied_output = model.flag("tie_word_embeddings", false);
+  spec.tied_output = model.flag("tie_word_embeddings", defaults.tied_output);
   spec.attention_scale = inverse_root(spec.head_size);
-  spec.rope_frequencies = read_rope_frequencies(model, spec.head_size, defaults.rope_theta);
+  spec.rope_of_layer.resize(spec.layers);
   spec.windows.resize(spec.layers);
   const bool attention_bias = model.flag("attention_bias", false);
   spec.names = {
@@ -84,6 +102,16 @@ model_spec llama_like(const config& model, const llama_defaults& defaults) {
 void add_head_norms(model_spec& spec) {
   spec.names.query_norm = "self_attn.q_norm";
   spec.names.key_norm = "self_attn.k_norm";
+}
+
+void add_granite_multipliers(model_spec& spec, const config& model) {
+  // The residual is held divided by its multiplier, so that updates need none. Only RMS norms read
+  // it, and they undo any scale but for their epsilon.
+  const double update_scale = model.scalar("residual_multiplier", 1);
+  spec.embedding_scale = static_cast<float>(model.scalar("embedding_multiplier", 1) / update_scale);
+  spec.norm_epsilon = static_cast<float>(spec.norm_epsilon / (update_scale * update_scale));
+  spec.attention_scale = static_cast<float>(model.scalar("attention_multiplier", 1));
+  spec.logit_scale = static_cast<float>(1 / model.scalar("logits_scaling", 1));
 }
 
 }  // namespace troupe

@@ -45,9 +45,11 @@ struct weight_names {
   std::string query_norm;
   std::string key_norm;
   projection_names attention_output;
+  std::string attention_output_norm;  ///< Before the update joins the residual; so is `down_norm`.
   std::string feed_forward_norm;
   projection_names up;  ///< With the gate first, if there is one.
   projection_names down;
+  std::string down_norm;
   expert_names experts;
 };
 
@@ -57,6 +59,19 @@ struct expert_spec {
   int shared_size = 0;         ///< 0 if no expert is shared.
   std::vector<bool> by_layer;  ///< Whether it has experts. Empty in a dense model.
 };
+
+/// One kind of rotary positions.
+struct rope_spec {
+  /// The angle per position for each pair of a head's dimensions. Any further ones do not turn.
+  std::vector<float> frequencies;
+  float scale = 1;  ///< Of the dimensions that turn, in queries and in keys.
+
+  // LongRoPE's frequencies for sequences of more than `short_length` tokens.
+  int short_length = 0;
+  std::vector<float> long_frequencies;
+};
+
+constexpr int no_rope = -1;
 
 /// All that the forward pass knows of a model. A family is a function that fills this in.
 struct model_spec {
@@ -71,17 +86,22 @@ struct model_spec {
 
   norm_kind norm = norm_kind::rms;
   float norm_epsilon = 0;
+  bool norms_add_one = false;  ///< To the weights in the checkpoint.
   activation feed_forward_activation = activation::silu;
   bool gated = false;
   bool tied_output = false;
   float attention_scale = 1;
   float embedding_scale = 1;
+  bool rounds_embedding_scale = false;  ///< To the type that the model is served as.
   float logit_scale = 1;
-  std::vector<float> rope_frequencies;  ///< Empty if positions are learned.
-  std::vector<int> windows;             ///< By layer; 0 sees everything.
+  std::vector<rope_spec> ropes;    ///< Empty if positions are learned.
+  std::vector<int> rope_of_layer;  ///< One of `ropes`, or `no_rope`.
+  std::vector<int> windows;        ///< By layer; 0 sees everything.
   expert_spec experts;
 
   weight_names names;
+  /// Tells apart the models that one checkpoint can be served as, whose KV cannot be exchanged.
+  std::string variant;
 
   int query_size() const { return heads * head_size; }
   int kv_size() const { return kv_heads * head_size; }

@@ -1,12 +1,31 @@
 #pragma once
 
-#include <vector>
+#include <optional>
 
 #include "model/config.hpp"
+#include "model/model_spec.hpp"
 
 namespace troupe {
 
-/// The angle per position for each pair of a head's dimensions, after the config's scaling.
-std::vector<float> read_rope_frequencies(const config& model, int head_size, double usual_theta);
+/// Where a config describes one kind of rotary positions, and how its family reads that.
+struct rope_settings {
+  config scaling;
+  double theta = 0;  ///< Unless `scaling` has its own.
+  /// The length before scaling, if the top of the config has none. Otherwise `scaling` tells.
+  std::optional<int> first_context;
+  bool may_be_partial = false;
+  bool has_old_longrope_names = false;  ///< `su` and `yarn`.
+};
+
+/// Those of a model whose layers all rotate alike.
+rope_settings usual_rope_settings(const config& model, double usual_theta);
+
+/// Appends to `spec.ropes`. YaRN also raises `spec.max_positions` to the length that it is for.
+void add_rope(model_spec& spec, const config& model, const rope_settings& settings);
+
+/// LongRoPE has factors for short sequences and for long ones. A sequence that changed from one to
+/// the other would depend on how it was read, so a server keeps to those for its longest. Without
+/// a `served_length` they are the short ones, and `spec.max_positions` falls to where those end.
+void choose_rope_factors(model_spec& spec, std::optional<int> served_length);
 
 }  // namespace troupe

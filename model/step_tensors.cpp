@@ -15,18 +15,21 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
   const int team_rows = rows * (share.in_team.size / tensor_ranks);
   const int outputs = share.in_team.size == 1 ? shape.limits.slots : 0;
   const int hidden = spec.hidden_size;
-  const int rotated = 2 * static_cast<int>(spec.rope_frequencies.size());
   const int queries = share.heads.count * spec.head_size;
   int inner = 0;
   for (int layer = 0; layer < spec.layers; ++layer) {
     inner = std::max(inner, share.columns(spec.dense_size(layer)).count);
   }
+  std::vector<rotation_tensors> rotations;
+  for (const rope_spec& rope : spec.ropes) {
+    const int rotated = 2 * static_cast<int>(rope.frequencies.size());
+    rotations.push_back({make(rows, rotated, f32), make(rows, rotated, f32)});
+  }
   const routing_params& routing = spec.experts.routing;
   const int pairs = shape.limits.rows * std::min(routing.choices, share.experts.count);
   return {.residual = make(rows, hidden, f32),
-          .rotations = make(rows, rotated, f32),
-          .rebased_rotations = make(rows, rotated, f32),
-          .rebased_queries = make(rotated > 0 ? rows : 0, queries, f32),
+          .rotations = std::move(rotations),
+          .rebased_queries = make(spec.ropes.empty() ? 0 : rows, queries, f32),
           .qkv = make(rows, queries + 2 * share.kv_heads.count * spec.head_size, f32),
           .attended = make(rows, queries, shape.input_type),
           .scores = make(spec.has_experts() ? rows : 0,

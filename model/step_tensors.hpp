@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "base/backend.hpp"
 #include "model/rank_share.hpp"
@@ -12,6 +13,11 @@ struct decoder_shape {
   step_limits limits;
   int logit_rows = 0;                         ///< Logits are made so many rows at a time.
   number_type input_type = number_type::f32;  ///< Of the tensors that go into products.
+};
+
+struct rotation_tensors {
+  tensor_view usual;
+  tensor_view rebased;
 };
 
 /// Room for the largest step, of which a step uses the first rows.
@@ -27,8 +33,7 @@ struct step_tensors {
 
   // With a row for each of the step's, and enough more that the replica's ranks can divide them.
   tensor_view residual;
-  tensor_view rotations;
-  tensor_view rebased_rotations;
+  std::vector<rotation_tensors> rotations;  ///< For each of the model's ropes.
   tensor_view rebased_queries;
   tensor_view qkv;
   tensor_view attended;

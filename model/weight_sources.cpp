@@ -64,7 +64,9 @@ private:
         .key_norm = norm(layer, names_.key_norm, spec_.head_size),
         .attention_output =
             projection(layer, names_.attention_output, {hidden}, spec_.query_size()),
-        .feed_forward_norm = norm(layer, names_.feed_forward_norm, hidden)};
+        .attention_output_norm = norm(layer, names_.attention_output_norm, hidden),
+        .feed_forward_norm = norm(layer, names_.feed_forward_norm, hidden),
+        .down_norm = norm(layer, names_.down_norm, hidden)};
     const bool is_mixture = spec_.has_experts(index);
     if (const int inner = spec_.dense_size(index); inner > 0) {
       found.up = up(layer, is_mixture ? names_.experts.shared_up : names_.up, inner);
@@ -118,6 +120,11 @@ private:
       return {};
     }
     norm_source found{.weight = read_floats(tensor(scope + name + ".weight", {size}))};
+    if (spec_.norms_add_one) {
+      for (float& weight : found.weight) {
+        weight += 1;
+      }
+    }
     if (spec_.norm == norm_kind::layer) {
       found.bias = read_floats(tensor(scope + name + ".bias", {size}));
     }

@@ -18,9 +18,11 @@ struct weight_set {
     Norm query_norm;
     Norm key_norm;
     Matrix attention_output;
+    Norm attention_output_norm;
     Norm feed_forward_norm;
     Matrix up;  ///< Beside experts, these two are the shared one.
     Matrix down;
+    Norm down_norm;
     Matrix router;
     Vector choice_bias;
     Stack experts_up;

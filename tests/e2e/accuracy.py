@@ -56,9 +56,13 @@ def alternatives_along(server: Server, prompt: list[int], path: list[int]) -> Al
     return rows
 
 
-def check_float32(server: Server, name: str, most_tokens: float = inf) -> str:
+def check_float32(
+    server: Server, name: str, most_tokens: float = inf, least_tokens: int = 0
+) -> str:
     found = []
     for prompt, reference in cases(server, name, most_tokens):
+        if len(prompt) < least_tokens:
+            continue
         path = greedy_tokens(reference)
         answer = ask(server, prompt, len(path), ALTERNATIVES)
         assert (answer.token_ids, answer.text) == (path, reference["text"])

@@ -28,6 +28,7 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
 WINDOW = {"use_sliding_window": True, "sliding_window": 21}
 
 TINY_MODELS = {
@@ -67,6 +68,55 @@ TINY_MODELS = {
     "tiny-qwen3-sharded": TinyModel("qwen3", "f32", shards=2),
     "tiny-gpt2": TinyModel("gpt2", "f32"),
     "tiny-gpt2-f16": TinyModel("gpt2", "f16"),
+    "tiny-mistral": TinyModel("mistral", config={"sliding_window": 21}),
+    "tiny-mistral-layer-types": TinyModel(
+        "mistral",
+        config={
+            "sliding_window": 21,
+            "layer_types": ["full_attention", "sliding_attention", "full_attention"],
+            "rope_scaling": {**YARN, "attention_factor": 0.8},
+        },
+    ),
+    "tiny-granite": TinyModel(
+        "granite", tied=True, config={"attention_bias": True, "mlp_bias": True}
+    ),
+    # As Qwen advises it: the context stays as it was in the config.
+    "tiny-qwen3-yarn": TinyModel("qwen3", context=256, config={"rope_scaling": YARN}),
+    "tiny-llama-yarn-settings": TinyModel(
+        "llama",
+        config={
+            "rope_scaling": {
+                **YARN,
+                "beta_fast": 12,
+                "beta_slow": 2,
+                "mscale": 2.0,
+                "mscale_all_dim": 0.7,
+                "truncate": False,
+            }
+        },
+    ),
+    # Only the layers that rotate take YaRN's scale, and only the other has the window.
+    "tiny-smollm3": TinyModel(
+        "smollm3", tied=True, config={**WINDOW, "no_rope_layer_interval": 2, "rope_scaling": YARN}
+    ),
+    "tiny-smollm3-listed": TinyModel("smollm3", config={"no_rope_layers": [0, 1, 1]}),
+    "tiny-phi3": TinyModel("phi3", seed=1, config={"sliding_window": 21}),
+    "tiny-gemma3": TinyModel(
+        "gemma3_text", config={"rope_scaling": {"rope_type": "linear", "factor": 8.0}}
+    ),
+    "tiny-gemma3-rope-parameters": TinyModel(
+        "gemma3_text",
+        "f32",
+        config={
+            "layer_types": ["full_attention", "sliding_attention", "full_attention"],
+            "rope_parameters": {
+                "full_attention": {**YARN, "rope_theta": 900.0},
+                "sliding_attention": {"rope_type": "default", "rope_theta": 70.0},
+            },
+            "rope_theta": None,
+            "rope_local_base_freq": None,
+        },
+    ),
     # Their seeds keep the prompts clear of ties between experts; make_model_cases.py checks that.
     "tiny-granitemoe": TinyModel("granitemoe", tied=True, seed=27, config={"attention_bias": True}),
     "tiny-mixtral": TinyModel("mixtral", "f16", seed=6, config={"sliding_window": 21}),
@@ -74,6 +124,25 @@ TINY_MODELS = {
     "tiny-qwen3-moe": TinyModel("qwen3_moe", layers=4, seed=3, config={"decoder_sparse_step": 2}),
     "tiny-dots1": TinyModel("dots1", "f32", seed=48, config={"first_k_dense_replace": 1}),
 }
+# With its answer, each prompt lies wholly on one side of where LongRoPE's factors change. So no one
+# server gives all the answers.
+SHORT_CONTEXT = 64
+LONGROPE_MODELS = {
+    "tiny-phi4": TinyModel(
+        "phi3",
+        tied=True,
+        config={
+            "partial_rotary_factor": 0.75,
+            "original_max_position_embeddings": SHORT_CONTEXT,
+            "rope_scaling": {
+                "type": "longrope",
+                "short_factor": [1, 1.1, 1.3, 1.6, 2, 2.5],
+                "long_factor": [1.2, 2, 3.5, 6, 11, 16],
+            },
+        },
+    )
+}
+SEEDED_MODELS = TINY_MODELS | LONGROPE_MODELS
 EXPERT_MODELS = [name for name, model in TINY_MODELS.items() if model.family in EXPERT_CONFIGS]
 # Between them: every head size, norm, activation and number type, biases, windows and experts.
 KERNEL_MODELS = ["tiny-qwen2-windows", "tiny-qwen3", "tiny-gpt2", "tiny-dots1"]

@@ -7,8 +7,9 @@ tiny_model.py.
 from model_cases import FIXTURES
 
 FIXTURE = FIXTURES / "scoring.json"
-# Between them: a scale of the logits, rows that pad the vocabulary, and a final norm with a bias.
-MODELS = ["tiny-granitemoe", "tiny-qwen2", "tiny-gpt2"]
+# Between them: a scale of the logits, rows that pad the vocabulary, a final norm with a bias, and
+# a norm of the last update.
+MODELS = ["tiny-granitemoe", "tiny-qwen2", "tiny-gpt2", "tiny-gemma3"]
 
 # More rows than a step can read out.
 PROMPT = [(index * index * 7 + index) % 256 for index in range(70)]

@@ -18,7 +18,16 @@ def model(name, tmp_path):
     return REAL_MODELS.get(name) or TINY_MODELS[name].write(tmp_path)
 
 
-@pytest.mark.parametrize("name", [*TINY_MODELS, *real(*REAL_MODELS)])
+# They differ from the others only in data, or take paths that test_families.py takes too.
+LIKE_OTHERS = ("mistral", "granite", "smollm3", "phi3", "gemma3_text")
+UNLIKE = [
+    name
+    for name, model in TINY_MODELS.items()
+    if model.family not in LIKE_OTHERS and "yarn" not in name
+]
+
+
+@pytest.mark.parametrize("name", [*sanitizing_only(UNLIKE, TINY_MODELS), *real(*REAL_MODELS)])
 def test_float32_gives_the_text_and_logprobs_of_transformers(name, model, report):
     with serve(model, "--dtype", "float32") as server:
         report(f"{name}, {check_float32(server, name)}")

@@ -33,6 +33,11 @@ GPU = (*ON_GPU, "--max-num-batched-tokens", 32, "--dbo-prefill-token-threshold",
         pytest.param("llama", TWO, None, id="llama-two-cpu"),
         pytest.param("gpt2", TWO, None, id="gpt2-two-cpu", marks=pytest.mark.variant),
         pytest.param("granitemoe", ("-dp", 2, "-ep", *PATIENT), None, id="granite-shared-experts"),
+        pytest.param("phi3", TWO, None, id="phi-two-cpu"),
+        pytest.param("gemma3_text", TWO, None, id="gemma-two-cpu", marks=pytest.mark.variant),
+        pytest.param(
+            "phi3", GPU, emulated(), id="phi-emulated", marks=[needs_emulator, pytest.mark.variant]
+        ),
         pytest.param("gpt2", GPU, emulated(), id="gpt2-emulated", marks=needs_emulator),
         pytest.param(
             "llama", GPU + TWO, emulated(), id="llama-two-emulated", marks=needs_emulated_nccl

@@ -72,6 +72,7 @@ def test_scores_are_those_of_transformers_and_of_generation(backend, tmp_path):
     [
         ("tiny-qwen2", "--max-num-batched-tokens 7 --max-num-seqs 2"),
         ("tiny-granitemoe", "--tensor-parallel-size 2"),
+        pytest.param("tiny-gemma3", "--tensor-parallel-size 2", marks=pytest.mark.variant),
         ("tiny-granitemoe", "--data-parallel-size 2 --enable-expert-parallel"),
     ],
 )

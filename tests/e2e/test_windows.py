@@ -7,6 +7,7 @@ import pytest
 from asking import ask, ask_and_count, ask_at_once, random_prompt
 from context_exports import read_export
 from contexts import delete_all, export, fork, imported, new_context, show
+from model_cases import LONGROPE_MODELS
 from model_cases import WINDOW as SLIDING_LAYERS
 from server import eventually, serve
 from tiny_model import END_OF_TURN, TinyModel
@@ -38,6 +39,12 @@ def assert_as_afresh(server, context, seen, tolerance):
         TinyModel(config=ONE_LAYER),
         TinyModel("qwen3", config=ONE_LAYER),
         TinyModel("qwen2", config=ONE_LAYER | SLIDING_LAYERS | {"max_window_layers": 0}),
+        TinyModel("smollm3", config=ONE_LAYER | {"no_rope_layers": [0]}),
+        pytest.param(TinyModel("gemma3_text", config=ONE_LAYER), marks=pytest.mark.variant),
+        pytest.param(
+            TinyModel("phi3", config={**ONE_LAYER, **LONGROPE_MODELS["tiny-phi4"].config}),
+            marks=pytest.mark.variant,
+        ),
     ],
     ids=lambda model: model.family,
 )

@@ -79,6 +79,8 @@ MODELS = {
     "llama": TinyModel(),
     "gpt2": TinyModel("gpt2"),
     "granitemoe": TinyModel("granitemoe"),
+    "phi3": TinyModel("phi3"),
+    "gemma3_text": TinyModel("gemma3_text"),
 }
 ADAPTERS = {
     "llama": {
@@ -104,4 +106,6 @@ ADAPTERS = {
         ),
     },
     "granitemoe": {"attention": TinyAdapter(ATTENTION, 4, 8)},
+    "phi3": {"all": TinyAdapter(("qkv_proj", "o_proj", "gate_up_proj", "down_proj"), 6, 9)},
+    "gemma3_text": {"all": TinyAdapter(ATTENTION + FEED_FORWARD, 4, 8)},
 }

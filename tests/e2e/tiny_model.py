@@ -18,7 +18,20 @@ from noise_tensors import Floats, Tensor, gated_mlp, linear, noise, norm
 
 Json = dict[str, Any]
 Family = Literal[
-    "llama", "qwen2", "qwen3", "gpt2", "granitemoe", "mixtral", "qwen2_moe", "qwen3_moe", "dots1"
+    "llama",
+    "qwen2",
+    "qwen3",
+    "gpt2",
+    "granitemoe",
+    "mixtral",
+    "qwen2_moe",
+    "qwen3_moe",
+    "dots1",
+    "mistral",
+    "granite",
+    "smollm3",
+    "phi3",
+    "gemma3_text",
 ]
 
 # Tokens 0 to 255 are the bytes, by value. The merges follow, then the special tokens.
@@ -45,6 +58,32 @@ SHAPES: dict[str, Json] = {
     "qwen2_moe": {"hidden": 80, "inner": 104, "heads": 5, "kv_heads": 1, "head_size": 16},
     "qwen3_moe": {"hidden": 72, "inner": 100, "heads": 4, "kv_heads": 2, "head_size": 32},
     "dots1": {"hidden": 64, "inner": 120, "heads": 4, "kv_heads": 4, "head_size": 16},
+    "mistral": {"hidden": 72, "inner": 100, "heads": 4, "kv_heads": 2, "head_size": 32},
+    "granite": {"hidden": 64, "inner": 72, "heads": 4, "kv_heads": 2, "head_size": 16},
+    "smollm3": {"hidden": 64, "inner": 72, "heads": 4, "kv_heads": 2, "head_size": 16},
+    "phi3": {"hidden": 64, "inner": 88, "heads": 4, "kv_heads": 2, "head_size": 16},
+    "gemma3_text": {"hidden": 72, "inner": 88, "heads": 2, "kv_heads": 1, "head_size": 32},
+}
+# What a family adds to config.json.
+FAMILY_CONFIGS: dict[str, Json] = {
+    **EXPERT_CONFIGS,
+    "granite": {
+        "embedding_multiplier": 0.4,
+        "residual_multiplier": 0.7,
+        "attention_multiplier": 0.2,
+        "logits_scaling": 1.3,
+    },
+    "smollm3": {"architectures": ["SmolLM3ForCausalLM"], "pad_token_id": PAD},
+    "phi3": {"pad_token_id": PAD},
+    "gemma3_text": {
+        "architectures": ["Gemma3ForCausalLM"],
+        "hidden_act": None,
+        "hidden_activation": "gelu_pytorch_tanh",
+        "query_pre_attn_scalar": 48,
+        "rope_local_base_freq": 150.0,
+        "sliding_window": 21,
+        "sliding_window_pattern": 2,
+    },
 }
 DTYPE_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 
@@ -99,6 +138,7 @@ def model_config(model: TinyModel) -> Json:
 
 def rotary_config(model: TinyModel) -> Json:
     shape = SHAPES[model.family]
+    implied_head_size = shape["hidden"] // shape["heads"]
     return {
         "architectures": [f"{model.family.capitalize()}ForCausalLM"],
         "hidden_size": shape["hidden"],
@@ -106,13 +146,13 @@ def rotary_config(model: TinyModel) -> Json:
         "num_hidden_layers": model.layers,
         "num_attention_heads": shape["heads"],
         "num_key_value_heads": shape["kv_heads"],
-        "head_dim": shape["head_size"] if model.family in ("qwen3", "qwen3_moe") else None,
+        "head_dim": shape["head_size"] if shape["head_size"] != implied_head_size else None,
         "hidden_act": "silu",
         "max_position_embeddings": model.context,
         "rms_norm_eps": 1e-3,
         "rope_theta": 2000.0,
         "tie_word_embeddings": model.tied,
-        **EXPERT_CONFIGS.get(model.family, {}),
+        **FAMILY_CONFIGS.get(model.family, {}),
     }
 
 
@@ -204,7 +244,7 @@ def rotary_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
         yield from linear(f"{layer}.self_attn.k_proj", hidden, keys, bias=input_bias, gain=1.4)
         yield from linear(f"{layer}.self_attn.v_proj", hidden, keys, bias=input_bias)
         yield from linear(f"{layer}.self_attn.o_proj", queries, hidden, bias=output_bias)
-        if model.family in ("qwen3", "qwen3_moe", "dots1"):
+        if model.family in ("qwen3", "qwen3_moe", "dots1", "gemma3_text"):
             yield Tensor(f"{layer}.self_attn.q_norm.weight", (head_size,), 0.3, mean=1.4)
             yield Tensor(f"{layer}.self_attn.k_norm.weight", (head_size,), 0.3, mean=1.4)
         yield from norm(f"{layer}.post_attention_layernorm", hidden)
@@ -235,8 +275,36 @@ def gpt2_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
     yield from norm("ln_f", hidden, bias=True)
 
 
+def phi_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
+    """Llama's, with the projections of one input in one tensor."""
+    shape = SHAPES["phi3"]
+    qkv_size = (shape["heads"] + 2 * shape["kv_heads"]) * shape["head_size"]
+    fused = {"q_proj": ("qkv_proj", qkv_size), "gate_proj": ("gate_up_proj", 2 * shape["inner"])}
+    for tensor in rotary_tensors(model, config):
+        module = tensor.name.split(".")[-2]
+        if module in fused:
+            name, rows = fused[module]
+            yield Tensor(
+                tensor.name.replace(module, name), (rows, shape["hidden"]), tensor.deviation
+            )
+        elif module not in ("k_proj", "v_proj", "up_proj"):
+            yield tensor
+
+
+def gemma_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
+    """Qwen3's and two more norms in each layer. A norm's weight is stored less 1."""
+    tensors = list(rotary_tensors(model, config))
+    for index in range(model.layers):
+        for side in ("pre", "post"):
+            name = f"model.layers.{index}.{side}_feedforward_layernorm"
+            tensors += norm(name, config["hidden_size"])
+    for tensor in tensors:
+        yield tensor._replace(mean=tensor.mean - 1) if "norm." in tensor.name else tensor
+
+
 def weights(model: TinyModel, config: Json) -> dict[str, Floats]:
-    tensors = gpt2_tensors if model.family == "gpt2" else rotary_tensors
+    layouts = {"gpt2": gpt2_tensors, "phi3": phi_tensors, "gemma3_text": gemma_tensors}
+    tensors = layouts.get(model.family, rotary_tensors)
     values = {tensor.name: noise(model.seed, tensor) for tensor in tensors(model, config)}
     for name in values.keys() & {"lm_head.weight", "model.embed_tokens.weight", "wte.weight"}:
         values[name][VOCABULARY:] *= 8

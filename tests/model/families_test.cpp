@@ -10,12 +10,13 @@ using namespace troupe::test;
 namespace {
 
 /// A later key replaces an earlier one.
-model_spec spec_with(const std::string& changes) {
+model_spec spec_with(const std::string& changes, std::optional<int> served_length = {}) {
   const scratch_folder folder;
   return read_model_spec(config::read(folder.write("config.json", R"({
     "model_type": "llama", "num_hidden_layers": 3, "hidden_size": 64, "num_attention_heads": 4,
     "intermediate_size": 96, "vocab_size": 100, "max_position_embeddings": 128, )" +
-                                                                      changes + "}")));
+                                                                      changes + "}")),
+                         served_length);
 }
 
 std::string refusal_of(const std::string& changes) {
@@ -38,8 +39,8 @@ TEST_CASE("both spellings of the RoPE settings mean the same") {
       spec_with(R"("rope_theta": 256, "rope_scaling": {"type": "linear", "factor": 4})");
   const auto newer =
       spec_with(R"("rope_parameters": {"rope_type": "linear", "factor": 4, "rope_theta": 256})");
-  CHECK(older.rope_frequencies == newer.rope_frequencies);
-  CHECK(newer.rope_frequencies.at(1) == 0.125F);
+  CHECK(older.ropes.at(0).frequencies == newer.ropes.at(0).frequencies);
+  CHECK(newer.ropes.at(0).frequencies.at(1) == 0.125F);
 }
 
 TEST_CASE("a sliding window applies only where the config turns it on") {
@@ -48,10 +49,54 @@ TEST_CASE("a sliding window applies only where the config turns it on") {
   CHECK(spec_with(qwen + R"(, "use_sliding_window": true)").windows == std::vector{0, 8, 8});
 }
 
+TEST_CASE("Mistral has a window unless it is null") {
+  const std::string mistral = R"("model_type": "mistral", "num_key_value_heads": 2)";
+  CHECK(spec_with(mistral).windows == std::vector{4096, 4096, 4096});
+  CHECK(spec_with(mistral + R"(, "sliding_window": null)").windows == std::vector{0, 0, 0});
+}
+
+TEST_CASE("YaRN lengthens the context, and LongRoPE's factors follow the served one") {
+  CHECK(spec_with(R"("rope_scaling": {"type": "yarn", "factor": 4})").max_positions == 512);
+  const std::string phi = R"("model_type": "phi3", "partial_rotary_factor": 0.125,
+      "original_max_position_embeddings": 32,
+      "rope_scaling": {"type": "su", "short_factor": [2], "long_factor": [8]})";
+  CHECK(spec_with(phi).max_positions == 32);
+  CHECK(spec_with(phi, 32).ropes.at(0).frequencies == std::vector{0.5F});
+  CHECK(spec_with(phi, 33).ropes.at(0).frequencies == std::vector{0.125F});
+  CHECK(spec_with(phi, 33).max_positions == 128);
+  CHECK_THAT(refusal_of(phi + R"(, "partial_rotary_factor": 1)"),
+             mentions("short_factor must list 8"));
+  CHECK_THAT(refusal_of(phi + R"(, "partial_rotary_factor": 0.2)"), mentions("an even number"));
+}
+
+TEST_CASE("only Gemma's embedding scale is rounded to the served type") {
+  const auto scale_of = [](const std::string& changes, number_type type) {
+    model_spec spec = spec_with(changes);
+    round_embedding_scale(spec, type);
+    return spec.embedding_scale;
+  };
+  const std::string gemma = R"("model_type": "gemma3_text", "hidden_size": 3072)";
+  CHECK(scale_of(gemma, number_type::bf16) == 55.5F);
+  CHECK(scale_of(gemma, number_type::f32) == 55.425625F);
+  CHECK(scale_of(R"("model_type": "granite", "embedding_multiplier": 1.1)", number_type::bf16) ==
+        1.1F);
+}
+
 TEST_CASE("a setting that the forward pass lacks is refused by name") {
   CHECK_THAT(refusal_of(R"("model_type": "mamba")"), mentions("'mamba'") && mentions("qwen3"));
   CHECK_THAT(refusal_of(R"("quantization_config": {})"), mentions("quantization_config"));
-  CHECK_THAT(refusal_of(R"("rope_scaling": {"rope_type": "yarn"})"), mentions("'yarn'"));
+  CHECK_THAT(refusal_of(R"("rope_scaling": {"rope_type": "dynamic"})"), mentions("'dynamic'"));
+  CHECK_THAT(refusal_of(R"("rope_scaling": {"rope_type": "yarn", "attn_factor": 2})"),
+             mentions("rope_scaling.attn_factor"));
+  for (const std::string type : {"gemma2", "gemma3", "olmo2", "gpt_oss", "deepseek_v3"}) {
+    CHECK_THAT(refusal_of(R"("model_type": ")" + type + '"'), mentions("'" + type + "'"));
+  }
+  for (const std::string key :
+       {"attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"}) {
+    CHECK_THAT(refusal_of(R"("model_type": "gemma3_text", ")" + key + R"(": true)"), mentions(key));
+  }
+  CHECK_THAT(refusal_of(R"("model_type": "smollm3", "layer_types": ["mamba", "mamba", "mamba"])"),
+             mentions("'mamba'"));
   CHECK_THAT(refusal_of(R"("partial_rotary_factor": 0.5)"), mentions("partial_rotary_factor"));
   CHECK_THAT(refusal_of(R"("hidden_act": "relu")"), mentions("'relu'"));
   CHECK_THAT(refusal_of(R"("head_dim": 600)"), mentions("head size is 600"));

@@ -97,7 +97,7 @@ def load(folder: Path, dtype: Any) -> Any:
 
 def record(name: str, folder: Path) -> dict[str, list[Json]]:
     reference = Reference(folder)
-    shares_tokenizer = name in model_cases.TINY_MODELS and name != "tiny-llama"
+    shares_tokenizer = name in model_cases.SEEDED_MODELS and name != "tiny-llama"
     texts = [] if shares_tokenizer else model_cases.TEXTS
     chats = [] if shares_tokenizer else model_cases.conversations(name)
     sections = {
@@ -109,7 +109,7 @@ def record(name: str, folder: Path) -> dict[str, list[Json]]:
     if reference.margins:
         margin = min(reference.margins)
         print(f"{name}: the smallest margin between experts is {margin:.1e}")
-        if name in model_cases.TINY_MODELS and margin < EXPERT_TIE:
+        if name in model_cases.SEEDED_MODELS and margin < EXPERT_TIE:
             raise SystemExit(f"{name} comes too near a tie; give it another seed")
     return sections
 
@@ -123,8 +123,8 @@ def one_case_a_line(sections: dict[str, list[Json]]) -> str:
 
 
 def checkpoint(name: str, scratch: Path) -> Path:
-    if name in model_cases.TINY_MODELS:
-        return model_cases.TINY_MODELS[name].write(scratch)
+    if name in model_cases.SEEDED_MODELS:
+        return model_cases.SEEDED_MODELS[name].write(scratch)
     wanted = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
     return Path(snapshot_download(model_cases.REAL_MODELS[name], allow_patterns=wanted))
 
@@ -132,7 +132,7 @@ def checkpoint(name: str, scratch: Path) -> Path:
 def main() -> None:
     torch.set_grad_enabled(False)
     model_cases.FIXTURES.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[1:] or [*model_cases.TINY_MODELS, *model_cases.REAL_MODELS]:
+    for name in sys.argv[1:] or [*model_cases.SEEDED_MODELS, *model_cases.REAL_MODELS]:
         with tempfile.TemporaryDirectory() as scratch:
             sections = record(name, checkpoint(name, Path(scratch)))
         (model_cases.FIXTURES / f"{name}.json").write_text(one_case_a_line(sections))
