@@ -15,11 +15,14 @@ function(troupe_precompile target)
   add_library(${target} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
   target_link_libraries(${target} PRIVATE spdlog::spdlog)
   target_precompile_headers(${target} PRIVATE ${precompiled_headers} ${ARGN})
-  # ccache reads this instead of hashing 100 MB for each source.
-  set(header CMakeFiles/${target}.dir/cmake_pch.hxx.gch)
-  add_custom_command(OUTPUT ${header}.sum DEPENDS ${target} $<TARGET_OBJECTS:${target}>
-    COMMAND ${CMAKE_COMMAND} -E sha256sum ${header} > ${header}.sum)
-  add_custom_target(${target}_checksum DEPENDS ${header}.sum)
+  # ccache knows the header by this text, since its 100 MB differ each time that it is compiled.
+  set(header CMakeFiles/${target}.dir/cmake_pch.hxx)
+  set(folders $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
+  add_custom_command(OUTPUT ${header}.gch.sum DEPENDS ${target} $<TARGET_OBJECTS:${target}>
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -E -P -dD "$<$<BOOL:${folders}>:-I$<JOIN:${folders},;-I>>"
+      -x c++ ${header} -o ${header}.gch.sum
+    COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_target(${target}_checksum DEPENDS ${header}.gch.sum)
 endfunction()
 
 function(troupe_use_precompiled target owner)
