@@ -19,7 +19,8 @@ function(troupe_precompile target)
   set(header CMakeFiles/${target}.dir/cmake_pch.hxx)
   set(folders $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
   add_custom_command(OUTPUT ${header}.gch.sum DEPENDS ${target} $<TARGET_OBJECTS:${target}>
-    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -E -P -dD "$<$<BOOL:${folders}>:-I$<JOIN:${folders},;-I>>"
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -E -P -dD -w
+      "$<$<BOOL:${folders}>:-I$<JOIN:${folders},;-I>>"
       -x c++ ${header} -o ${header}.gch.sum
     COMMAND_EXPAND_LISTS VERBATIM)
   add_custom_target(${target}_checksum DEPENDS ${header}.gch.sum)
