@@ -48,6 +48,9 @@ std::string json_in(const field& given) {
 std::string grammar_of_choices(const field& given) {
   std::string grammar;
   for (const field& choice : given.items(max_choices)) {
+    if (choice.text().find('\0') != std::string::npos) {
+      choice.refuse("must not hold the character U+0000");
+    }
     grammar += grammar.empty() ? "root ::= " : " | ";
     // A string of JSON is one of EBNF too.
     json_writer(grammar).text(choice.text());

@@ -1,6 +1,7 @@
 #include "text/grammar/json_schema.hpp"
 
 #include <fmt/core.h>
+#include <xgrammar/xgrammar.h>
 
 #include <algorithm>
 #include <array>
@@ -59,6 +60,11 @@ constexpr std::array annotations = {"title",     "default",    "description",
                                     "examples",  "deprecated", "readOnly",
                                     "writeOnly", "$comment",   "$schema"};
 
+/// As a pattern in printable ASCII spells them.
+constexpr auto escaped_characters = std::to_array<std::string_view>(
+    {"\"", "\\\"", "\\\\", "\\n", "\\r", "\\t", "\\f", "\\v", "\\x0", "\\x1", "\\x22", "\\x5c",
+     "\\x5C", "\\u000", "\\u001", "\\u{9}", "\\u{a}", "\\u{d}"});
+
 [[noreturn]] void refuse(const std::string& place, std::string_view complaint) {
   throw error(fmt::format("at {}, {}", in_quotes(place), complaint));
 }
@@ -89,6 +95,48 @@ std::string in_printable_ascii(std::string_view pattern) {
     pattern.remove_prefix(next.size_bytes);
   }
   return result;
+}
+
+bool spells_escaped_character(std::string_view pattern) {
+  for (std::size_t at = 0; at < pattern.size(); at += pattern[at] == '\\' ? 2 : 1) {
+    const std::string_view rest = pattern.substr(at);
+    const auto begins = [&](std::string_view spelling) { return rest.starts_with(spelling); };
+    if (std::ranges::any_of(escaped_characters, begins)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// XGrammar's automaton leaves out what JSON escapes. If no match remains, it falls back on rules
+/// that write those characters raw.
+void check_pattern(const std::string& pattern, const std::string& place) {
+  const json alone{{"type", "string"}, {"pattern", pattern}};
+  if (spells_escaped_character(pattern) &&
+      xgrammar::Grammar::FromJSONSchema(alone.dump()).ToString().find("json_string=true") ==
+          std::string::npos) {
+    refuse(place,
+           "a 'pattern' that needs a quote, a backslash or a control character is not supported");
+  }
+}
+
+/// XGrammar writes a bounded number with at most six decimals, and else no number at all.
+void check_range(const json& schema, const std::string& place) {
+  constexpr double exact_steps = 1e15;
+  const auto steps = [&](const char* name, double otherwise) {
+    if (!schema.contains(name) || !schema[name].is_number()) {
+      return otherwise;
+    }
+    const double bound = std::clamp(schema[name].get<double>() * 1e6, -exact_steps, exact_steps);
+    return std::abs(bound - std::round(bound)) < 1e-6 ? std::round(bound) : bound;
+  };
+  const double least = std::max(std::ceil(steps("minimum", -exact_steps)),
+                                std::floor(steps("exclusiveMinimum", -exact_steps)) + 1);
+  const double greatest = std::min(std::floor(steps("maximum", exact_steps)),
+                                   std::ceil(steps("exclusiveMaximum", exact_steps)) - 1);
+  if (least > greatest && least < exact_steps && greatest > -exact_steps) {
+    refuse(place, "no number of at most six decimals lies between the minimum and the maximum");
+  }
 }
 
 class schema_rewriter {
@@ -132,6 +180,9 @@ private:
     require("required", "array");
     require("format", "string");
     require("pattern", "string");
+    if (const json most = schema.value("maxLength", json(0)); most.is_number() && most < 0) {
+      refuse(place, "'maxLength' must not be negative");
+    }
     for (const char* name : {"anyOf", "oneOf"}) {
       if (schema.contains(name) && schema[name].empty()) {
         refuse(place, fmt::format("'{}' must hold at least one schema", name));
@@ -234,15 +285,21 @@ private:
     }
     if (schema.contains("pattern")) {
       schema["pattern"] = in_printable_ascii(schema["pattern"].get<std::string>());
+      check_pattern(schema["pattern"], place);
       // XGrammar would follow the format alone, which only annotates.
       schema.erase("format");
+    }
+    if (admits_type(schema["type"], "number")) {
+      check_range(schema, place);
     }
     if (admits_type(schema["type"], "object")) {
       rewrite_object(schema, place);
     }
-    // It allows only the items that a schema describes, which here would be none.
-    if (admits_type(schema["type"], "array") && !schema.contains("items") &&
-        !schema.contains("prefixItems") && !schema.contains("unevaluatedItems")) {
+    // It allows only the items that a schema describes, which here would be too few.
+    const bool lacks_items = !schema.contains("prefixItems") ||
+                             schema.value("minItems", json(0)) > json(schema["prefixItems"].size());
+    if (admits_type(schema["type"], "array") && lacks_items && !schema.contains("items") &&
+        !schema.contains("unevaluatedItems")) {
       schema["items"] = true;
     }
   }
