@@ -49,8 +49,11 @@ void answer_parser::push(std::string_view text, bool is_hidden, answer_parts& ou
 }
 
 void answer_parser::finish(answer_parts& out) {
-  // What begins with a special token is markup, even if the end has cut it short.
-  if (region_ == region::calls ? calls_->is_closing() : !held_.empty() && held_[0].is_hidden) {
+  // What begins with a special token is markup, even if the end has cut it short. So is what a
+  // grammar has put behind a marker.
+  const bool is_forced = plan_->is_enforced && !held_.empty() && held_[0].byte != bare_call_start_;
+  if (region_ == region::calls ? is_forced || calls_->is_closing()
+                               : !held_.empty() && held_[0].is_hidden) {
     held_.clear();
   }
   give_up(held_.size(), out);
