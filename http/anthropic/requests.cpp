@@ -203,7 +203,7 @@ generation_request read_generation(const field& body, const served_model& model)
   conversation.tools = read_message_tools(body);
   conversation.continues_final_message = messages.last_role() == "assistant";
   conversation.add_generation_prompt = !conversation.continues_final_message;
-  request.constraint = read_output_format(body);
+  add_constraint(request, read_output_format(body));
   if (const field thinking = body["thinking"]; thinking["type"].is_one_of(R"(["enabled"])")) {
     request.thinking_budget = thinking["budget_tokens"].required().integer(0, INT_MAX);
   }

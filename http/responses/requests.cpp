@@ -58,8 +58,11 @@ void read_item(const field& item, message_list& messages) {
   if (!type || type.text() == "message") {
     read_message(item, messages);
   } else if (type.text() == "function_call") {
-    messages.add_call(item["call_id"].text(), item["name"].text(),
-                      arguments_as_json(item["arguments"]));
+    // As in a stored turn, one that was cut off is left out.
+    if (!item["status"].is_one_of(R"(["incomplete"])")) {
+      messages.add_call(item["call_id"].text(), item["name"].text(),
+                        arguments_as_json(item["arguments"]));
+    }
   } else if (type.text() == "function_call_output") {
     messages.add_result(item["call_id"].text(), text_of_content(item["output"].required()));
   } else if (type.text() == "reasoning") {
@@ -177,7 +180,7 @@ generation_request read_generation(const field& body, const response_options& op
     request.thinking_budget.reset();
   }
   std::get<chat_prompt>(request.prompts.front()).tools = read_response_tools(body);
-  request.constraint = read_text_format(body["text"]["format"]);
+  add_constraint(request, read_text_format(body["text"]["format"]));
   request.default_max_tokens = body["max_output_tokens"].integer(1, INT_MAX);
   return request;
 }

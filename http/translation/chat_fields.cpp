@@ -26,6 +26,8 @@ constexpr auto shared_controls = std::to_array<std::string_view>({
     "presence_penalty",
     "allowed_token_ids",
     "bad_words",
+    "structured_outputs",
+    "response_format",
     // Endings
     "min_tokens",
     "stop",
@@ -112,6 +114,17 @@ std::string object_json(const field& given) {
 
 output_constraint read_answer_schema(const field& schema) {
   return {constraint_kind::json_schema, object_json(schema), schema.path()};
+}
+
+void add_constraint(generation_request& request, std::optional<output_constraint> own) {
+  if (own && request.constraint) {
+    throw error(fmt::format("'{}' cannot go with '{}'; send one constraint", own->param,
+                            request.constraint->param),
+                own->param);
+  }
+  if (own) {
+    request.constraint = std::move(own);
+  }
 }
 
 void refuse_unless(const field& given, std::string_view neutral) {

@@ -37,6 +37,9 @@ std::string object_json(const field& given);
 
 output_constraint read_answer_schema(const field& schema);
 
+/// Refuses the API's `own` constraint beside one from the chat's fields.
+void add_constraint(generation_request& request, std::optional<output_constraint> own);
+
 /// Refuses a value unless it is among `neutral`: JSON values, with commas between, that ask for
 /// nothing.
 void refuse_unless(const field& given, std::string_view neutral);

@@ -147,6 +147,24 @@ def test_a_tool_loop_runs_through_responses(server, responses):
     assert chained.usage.input_tokens == replayed.usage.input_tokens > first.usage.input_tokens
 
 
+def test_a_call_that_was_cut_off_is_left_out_of_the_input(server):
+    cut = {"type": "function_call", "call_id": "a", "name": "paint", "arguments": '{"col'}
+    plain = server.call("/v1/responses", input=[QUESTION], max_output_tokens=1)
+    again = [QUESTION, {**cut, "status": "incomplete"}]
+    reply = server.call("/v1/responses", input=again, max_output_tokens=1)
+    assert reply["usage"]["input_tokens"] == plain["usage"]["input_tokens"]
+
+
+def test_chats_constraints_hold_here_too(server):
+    colour = {"structured_outputs": {"choice": COLOURS}}
+    response = server.call("/v1/responses", input=[QUESTION], **colour)
+    assert response["output"][0]["content"][0]["text"] in COLOURS
+    message = server.call("/v1/messages", messages=[QUESTION], max_tokens=9, **colour)
+    assert message["content"][0]["text"] in COLOURS
+    own = {"text": {"format": {"type": "json_object"}}}
+    assert "one constraint" in server.post("/v1/responses", input="a", **colour, **own).text
+
+
 def test_a_tool_loop_runs_through_messages(server, claude):
     request = {"model": server.model, "tools": [{"input_schema": PAINT_SCHEMA, **PAINT}]}
     choice = {"type": "tool", "name": "paint", "disable_parallel_tool_use": True}

@@ -104,6 +104,8 @@ def test_a_named_tool_is_called_and_a_limit_cuts_the_call(tiny):
     [begun] = cut["message"]["tool_calls"]
     assert cut["finish_reason"] == "length"
     assert call["function"]["arguments"].startswith(begun["function"]["arguments"])
+    [early] = tiny.call(CHAT, **fields | {"max_tokens": 16})["choices"]
+    assert not early["message"]["content"] and not early["message"].get("tool_calls")
 
 
 def test_a_constraint_beside_tools_allows_its_answer_or_a_call(tiny):
