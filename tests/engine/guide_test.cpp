@@ -161,6 +161,7 @@ TEST_CASE("a schema admits what is valid and nothing else") {
       {R"({"pattern": "^é.$"})", R"("éa")", R"("é"")"},
       {R"({"pattern": "^[^\\\\\"\\n]b$"})", R"("ab")", R"("\b")"},
       {R"({"minimum": 1e-7, "maximum": 1e-6})", "0.000001", "0"},
+      {R"({"minimum": 16384.01, "maximum": 16384.01})", "16384.01", "16384.02"},
       {R"({"minimum": 2e10})", "30000000000", "0"},
       {R"({"prefixItems": [{"const": 1}], "minItems": 2})", "[1, 5]", "[1]"},
       {R"({"$ref": "#/a/b", "a": {"b": {"maximum": 1}}})", "1", "2"},

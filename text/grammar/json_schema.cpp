@@ -97,11 +97,14 @@ std::string in_printable_ascii(std::string_view pattern) {
   return result;
 }
 
+/// Outside classes, which mostly name them only to exclude them.
 bool spells_escaped_character(std::string_view pattern) {
+  bool is_in_class = false;
   for (std::size_t at = 0; at < pattern.size(); at += pattern[at] == '\\' ? 2 : 1) {
     const std::string_view rest = pattern.substr(at);
     const auto begins = [&](std::string_view spelling) { return rest.starts_with(spelling); };
-    if (std::ranges::any_of(escaped_characters, begins)) {
+    is_in_class = pattern[at] == '[' || (is_in_class && pattern[at] != ']');
+    if (!is_in_class && std::ranges::any_of(escaped_characters, begins)) {
       return true;
     }
   }
@@ -128,7 +131,8 @@ void check_range(const json& schema, const std::string& place) {
       return otherwise;
     }
     const double bound = std::clamp(schema[name].get<double>() * 1e6, -exact_steps, exact_steps);
-    return std::abs(bound - std::round(bound)) < 1e-6 ? std::round(bound) : bound;
+    const double rounding = std::abs(bound) * 1e-15;
+    return std::abs(bound - std::round(bound)) <= rounding ? std::round(bound) : bound;
   };
   const double least = std::max(std::ceil(steps("minimum", -exact_steps)),
                                 std::floor(steps("exclusiveMinimum", -exact_steps)) + 1);
@@ -141,7 +145,8 @@ void check_range(const json& schema, const std::string& place) {
 
 class schema_rewriter {
 public:
-  explicit schema_rewriter(json& root) : root_(root) {}
+  explicit schema_rewriter(json& root, bool is_written_as_json = true)
+      : root_(root), is_written_as_json_(is_written_as_json) {}
 
   void run() {
     while (!open_references_.empty()) {
@@ -274,7 +279,7 @@ private:
     }
   }
 
-  static void rewrite_typed(json& schema, const std::string& place) {
+  void rewrite_typed(json& schema, const std::string& place) const {
     for (const auto& [name, type] : typed_keywords) {
       if (!schema.contains("type") && schema.contains(name)) {
         schema["type"] = type;
@@ -285,7 +290,9 @@ private:
     }
     if (schema.contains("pattern")) {
       schema["pattern"] = in_printable_ascii(schema["pattern"].get<std::string>());
-      check_pattern(schema["pattern"], place);
+      if (is_written_as_json_) {
+        check_pattern(schema["pattern"], place);
+      }
       // XGrammar would follow the format alone, which only annotates.
       schema.erase("format");
     }
@@ -369,6 +376,7 @@ private:
   }
 
   json& root_;
+  bool is_written_as_json_;  ///< Arguments in XML need no escapes.
   std::set<std::string> references_{"#"};
   std::vector<std::string> open_references_{"#"};
   int distinct_schemas_ = 0;
@@ -376,7 +384,8 @@ private:
 
 void rewrite_format(json& format) {
   if (format.contains("json_schema")) {
-    schema_rewriter(format["json_schema"]).run();
+    const bool is_json = format.value("style", json("json")) == "json";
+    schema_rewriter(format["json_schema"], is_json).run();
     if (format["max_whitespace_cnt"].is_null()) {
       format["max_whitespace_cnt"] = max_json_whitespace;
     }
