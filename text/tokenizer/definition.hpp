@@ -6,9 +6,9 @@
 #include "base/ids.hpp"
 #include "text/tokenizer/added_tokens.hpp"
 #include "text/tokenizer/bpe.hpp"
-#include "text/tokenizer/decoder.hpp"
 #include "text/tokenizer/normalizer.hpp"
 #include "text/tokenizer/pre_tokenizer.hpp"
+#include "text/tokenizer/token_decoder.hpp"
 #include "text/tokenizer/unigram.hpp"
 #include "text/tokenizer/word_piece.hpp"
 
@@ -33,7 +33,7 @@ struct tokenizer_definition {
   pre_tokenizer splitting;
   word_model model;
   token_frame frame;
-  decoder decoding;
+  token_decoder decoding;
 };
 
 }  // namespace troupe

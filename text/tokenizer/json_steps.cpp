@@ -206,15 +206,16 @@ void add_metaspace(const setting& step, const normalizer& normalization,
   }
 }
 
-void add_decoder_step(const setting& step, bool is_fused, decoder& result) {
+void add_decoder_step(const setting& step, bool is_fused, token_decoder& result) {
   const auto& type = type_of(step);
   if (type == "Replace") {
     result.replacing.steps.push_back(read_normalizer_step(step));
   } else if (type == "Metaspace") {
-    result.spaces = decoder::metaspace{step.at("replacement").as_character(),
-                                       read_prepend_scheme(step) != prepend_scheme::never};
+    result.spaces = token_decoder::metaspace{step.at("replacement").as_character(),
+                                             read_prepend_scheme(step) != prepend_scheme::never};
   } else if (type == "WordPiece") {
-    result.words = decoder::word_pieces{step.at("prefix").as_string(), step.flag("cleanup", true)};
+    result.words =
+        token_decoder::word_pieces{step.at("prefix").as_string(), step.flag("cleanup", true)};
   } else if (type == "ByteFallback") {
     result.byte_fallback = true;
   } else if (type == "Strip") {
@@ -282,7 +283,7 @@ normalizer read_normalizer(const setting& file) {
 }
 
 pre_tokenizer read_pre_tokenizer(const setting& file, const normalizer& normalization,
-                                 const decoder& decoding) {
+                                 const token_decoder& decoding) {
   pre_tokenizer result;
   int byte_level_steps = 0;
   for (const auto* step : steps_of(file, "pre_tokenizer", "pretokenizers")) {
@@ -316,7 +317,7 @@ token_frame read_post_processor(const setting& file) {
   return steps.empty() ? token_frame{} : read_frame(*steps.front());
 }
 
-decoder read_decoder(const setting& file) {
+token_decoder read_decoder(const setting& file) {
   const auto steps = steps_of(file, "decoder", "decoders");
   if (steps.empty()) {
     throw error("a file without a decoder, such as ByteLevel or Metaspace, is not supported");
@@ -324,7 +325,7 @@ decoder read_decoder(const setting& file) {
   if (steps.size() == 1 && type_of(*steps.front()) == "ByteLevel") {
     return {.is_byte_level = true};
   }
-  decoder result;
+  token_decoder result;
   std::string_view previous = decoder_order.front();
   for (const auto* step : steps) {
     const auto& type = type_of(*step);

@@ -10,10 +10,10 @@ namespace troupe {
 
 normalizer read_normalizer(const setting& file);
 token_frame read_post_processor(const setting& file);
-decoder read_decoder(const setting& file);
+token_decoder read_decoder(const setting& file);
 
 /// Also throws if it does not go with the other two.
 pre_tokenizer read_pre_tokenizer(const setting& file, const normalizer& normalization,
-                                 const decoder& decoding);
+                                 const token_decoder& decoding);
 
 }  // namespace troupe

@@ -11,7 +11,7 @@ namespace troupe {
 
 /// Turns tokens' spellings into text. Its steps run in the order of its members, in which a token
 /// gives the same bytes anywhere but at the start of a text. Streams and grammars depend on that.
-struct decoder {
+struct token_decoder {
   struct metaspace {
     std::string mark;         ///< Stands for a space.
     bool drops_first = true;  ///< But for nothing in a text's first token.

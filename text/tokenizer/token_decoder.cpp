@@ -1,4 +1,4 @@
-#include "text/tokenizer/decoder.hpp"
+#include "text/tokenizer/token_decoder.hpp"
 
 #include <array>
 #include <utility>
@@ -25,7 +25,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 11> cleanups
     {" 're", "'re"},
 }};
 
-std::string as_word_piece(const decoder::word_pieces& step, std::string text, bool is_first) {
+std::string as_word_piece(const token_decoder::word_pieces& step, std::string text, bool is_first) {
   if (!is_first) {
     text = text.starts_with(step.prefix) ? text.substr(step.prefix.size()) : " " + text;
   }
@@ -38,7 +38,7 @@ std::string as_word_piece(const decoder::word_pieces& step, std::string text, bo
 }
 
 /// The steps before byte fallback.
-std::string rewrite(const decoder& steps, std::string_view spelling, bool is_first) {
+std::string rewrite(const token_decoder& steps, std::string_view spelling, bool is_first) {
   auto text = steps.replacing.apply(spelling);
   if (const auto& spaces = steps.spaces) {
     text = with_all_replaced(text, spaces->mark, is_first && spaces->drops_first ? "" : " ");
@@ -59,7 +59,7 @@ void append_byte_run(std::string& text, std::string_view run) {
 
 }  // namespace
 
-std::string decoder::bytes_of(std::string_view spelling) const {
+std::string token_decoder::bytes_of(std::string_view spelling) const {
   if (is_byte_level || spelling.empty()) {
     return bytes_spelled_by(spelling);
   }
@@ -68,7 +68,7 @@ std::string decoder::bytes_of(std::string_view spelling) const {
   return byte ? std::string(1, *byte) : text;
 }
 
-std::string decoder::join(std::span<const std::string_view> spellings) const {
+std::string token_decoder::join(std::span<const std::string_view> spellings) const {
   std::string text;
   std::string byte_run;
   bool is_first = true;
