@@ -306,6 +306,10 @@ def test_servers_whose_caches_are_full_change_no_bit(tiny_folder, tiny):
         flags = ("--prefill-url", there.url, "--prefill-min-tokens", 64, "--kv-host-bytes", "1M")
         with serve(tiny_folder, *tight, *flags) as here:
             assert ask_at_once(here, requests) == ask_at_once(tiny, requests)
+            # Those may have finished one by one, but these cannot all fit.
+            crowd = {"prompt": random_prompt(300, 12), "n": 8, "max_tokens": 120, "logprobs": 0}
+            crowd |= {"ignore_eos": True, "temperature": 1, "seed": 1}
+            assert here.complete(**crowd)["choices"] == tiny.complete(**crowd)["choices"]
             assert here.metric(SPLIT) > 0 and here.metric("vllm:num_preemptions_total") > 0
             assert eventually(there.is_idle) and eventually(here.is_idle) and not log_lines(here)
 
