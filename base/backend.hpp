@@ -12,6 +12,7 @@
 #include "base/batch.hpp"
 #include "base/block_access.hpp"
 #include "base/communicator.hpp"
+#include "base/error.hpp"
 #include "base/expert_params.hpp"
 #include "base/kv_shape.hpp"
 #include "base/matrix_source.hpp"
@@ -84,7 +85,8 @@ public:
   /// Lasts as long as the backend.
   virtual tensor_view allocate(int rows, int columns, number_type type) = 0;
   virtual std::unique_ptr<weight_matrix> load_matrix(const matrix_source& source) = 0;
-  /// Matrices of one shape and type, without biases, for `mix_experts`.
+  /// Matrices of one shape, type and quantization, for `mix_experts` or `linear_by_head`. All or
+  /// none have biases, and none has an `input_order`.
   virtual std::unique_ptr<weight_matrix> load_experts(std::span<const matrix_source> sources) = 0;
   virtual std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) = 0;
 
@@ -151,6 +153,16 @@ public:
   virtual void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
                               activation function, const adapter_params& params) = 0;
 
+  /// Cuts each row of `in` and of `out` into a part for each of the `heads` matrices, which came
+  /// from `load_experts`. A part of `out` is `linear` of that of `in`. Both may be 16-bit.
+  virtual void linear_by_head(tensor_view /*out*/, tensor_view /*in*/,
+                              const weight_matrix& /*heads*/) {
+    throw error("UNBUILT");
+  }
+
+  /// Makes limit * tanh(x / limit) of each number.
+  virtual void soft_cap(tensor_view /*rows*/, float /*limit*/) { throw error("UNBUILT"); }
+
   /// Turns each row of a router's `scores` into one of `routes`. They are the step's rows, or its
   /// outputs, from `first_row` on; those that lie past the batch's rows get no expert.
   virtual void route(tensor_view routes, tensor_view scores, int first_row,
@@ -168,7 +180,7 @@ public:
   virtual void store_heads(kv_storage& cache, int layer, tensor_view qkv,
                            const head_params& heads) = 0;
 
-  /// Causal attention of the queries in `qkv` over what they see of their sequences.
+  /// Attention of the queries in `qkv` over what they see of their sequences.
   /// `out` may be 16-bit.
   virtual void attend(tensor_view out, tensor_view qkv, const kv_storage& cache, int layer,
                       const attention_params& params) = 0;
@@ -176,6 +188,12 @@ public:
   /// Copies the rows of `in` that the outputs from `first_output` on have. Both have one type,
   /// which may be 16-bit.
   virtual void select_outputs(tensor_view out, tensor_view in, int first_output) = 0;
+
+  /// As `select_outputs`, but each output gets what stands for all the rows of its run.
+  virtual void pool_outputs(tensor_view /*out*/, tensor_view /*in*/, int /*first_output*/,
+                            pooling_kind /*kind*/) {
+    throw error("UNBUILT");
+  }
 
   /// Puts f32 tensors side by side. Each has the rows of `out`, and begins one of the equal slices
   /// of `parts`. All have the columns of `parts`, but for the last, which has those that are left.

@@ -51,6 +51,11 @@ struct batch {
   std::vector<block_copy> copies;  ///< A `language_model` makes them before it computes the rows.
   std::vector<token_id> tokens;
   std::vector<int> positions;
+  std::vector<int> token_types;  ///< By row. Empty if all are 0.
+  /// By row, the last position that it sees: its own, or a later one of its run, and none before
+  /// that of the run's row above. Empty if all see up to their own. A window counts from the own
+  /// one. Runs that see ahead have no window that has wrapped, and are not cut into micro-batches.
+  std::vector<int> last_seen;
   std::vector<batch_run> runs;
   std::vector<sample_request> outputs;  ///< By ascending row.
   /// Only in a team of several replicas. Such a batch may have no rows.
@@ -69,6 +74,8 @@ struct batch {
     copies.clear();
     tokens.clear();
     positions.clear();
+    token_types.clear();
+    last_seen.clear();
     runs.clear();
     outputs.clear();
     agreed_round.reset();

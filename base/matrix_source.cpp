@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/assert.hpp"
+#include "base/quantized_source.hpp"
+
 namespace troupe {
 namespace {
 
@@ -30,6 +33,21 @@ void copy_numbers(number_type from_type, const std::byte* from, std::size_t step
   }
 }
 
+/// Calls `read(part, its first row, rows, rows before them)` for the parts that have those rows.
+template <class Read>
+void for_each_part(const matrix_source& source, int first, int count, const Read& read) {
+  int done = 0;
+  for (std::size_t part = 0; done < count; ++part) {
+    const int part_rows = rows_of(source.parts.at(part), source.transposed);
+    const int taken = std::clamp(part_rows - first, 0, count - done);
+    if (taken > 0) {
+      read(part, first, taken, done);
+    }
+    first = std::max(0, first - part_rows);
+    done += taken;
+  }
+}
+
 }  // namespace
 
 int matrix_source::rows() const {
@@ -44,7 +62,36 @@ int matrix_source::inputs() const {
   return rows_of(parts.front(), !transposed);
 }
 
-matrix_reader::matrix_reader(const matrix_source& source) : source_(source) {
+std::size_t matrix_source::size_bytes() const {
+  if (parts.empty()) {
+    return 0;
+  }
+  const auto format = quantized();
+  return rows() * (format ? format->row_bytes(inputs()) : size_of(type) * inputs());
+}
+
+std::optional<quantization> matrix_source::quantized() const {
+  std::optional<quantization> common;
+  for (const stored_tensor& part : parts) {
+    if (transposed || part.quantized == nullptr ||
+        !std::ranges::equal(part.quantized->input_order(), input_order())) {
+      return std::nullopt;
+    }
+    const quantization format = part.quantized->format();
+    common = common_quantization(common.value_or(format), format);
+    if (!common) {
+      break;
+    }
+  }
+  return common;
+}
+
+std::span<const int> matrix_source::input_order() const {
+  return parts.front().quantized->input_order();
+}
+
+matrix_reader::matrix_reader(const matrix_source& source)
+    : source_(source), format_(source.quantized()) {
   if (source.transposed) {
     for (const auto& part : source.parts) {
       whole_parts_.push_back(read_whole(part));
@@ -54,16 +101,24 @@ matrix_reader::matrix_reader(const matrix_source& source) : source_(source) {
 
 void matrix_reader::read_rows(int first, int count, std::byte* into,
                               std::size_t stride_bytes) const {
-  for (std::size_t part = 0; count > 0; ++part) {
-    const int part_rows = rows_of(source_.parts.at(part), source_.transposed);
-    const int taken = std::clamp(part_rows - first, 0, count);
-    if (taken > 0) {
-      read_part(part, first, taken, into, stride_bytes);
+  for_each_part(source_, first, count, [&](std::size_t part, int from, int taken, int done) {
+    read_part(part, from, taken, into + done * stride_bytes, stride_bytes);
+  });
+}
+
+void matrix_reader::read_quantized(int first, int count, quantized_rows& into) const {
+  TROUPE_ASSERT(format_.has_value());
+  into.reshape(*format_, count, source_.inputs());
+  for_each_part(source_, first, count, [&](std::size_t part, int from, int taken, int done) {
+    const quantized_source& stored = *source_.parts[part].quantized;
+    if (taken == count && stored.format() == into.format()) {
+      stored.read(from, taken, into);
+      return;
     }
-    first = std::max(0, first - part_rows);
-    count -= taken;
-    into += taken * stride_bytes;
-  }
+    quantized_rows rows;
+    stored.read(from, taken, rows);
+    into.copy(done, rows);
+  });
 }
 
 void matrix_reader::read_part(std::size_t part, int first, int count, std::byte* into,

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "base/quantization.hpp"
 #include "base/stored_tensor.hpp"
 
 namespace troupe {
+
+class quantized_rows;
 
 /// A weight matrix as a checkpoint holds it, with one row per output.
 struct matrix_source {
@@ -13,12 +18,18 @@ struct matrix_source {
   bool transposed = false;           ///< The parts have a row per input instead.
   bool gated = false;       ///< The first half of the rows are the gates of the second half.
   std::vector<float> bias;  ///< Empty, or one per row.
-  number_type type = number_type::f32;  ///< What the backend is to hold.
+  /// What the backend is to hold. A quantized matrix stays so, and multiplies as one of this type.
+  number_type type = number_type::f32;
 
   int rows() const;
   int inputs() const;
   int outputs() const { return gated ? rows() / 2 : rows(); }
-  std::size_t size_bytes() const { return parts.empty() ? 0 : size_of(type) * rows() * inputs(); }
+  std::size_t size_bytes() const;
+
+  /// The format that holds all parts. If there is none, any quantized ones are held as `type`.
+  std::optional<quantization> quantized() const;
+  /// Of a quantized one; see `quantized_source`.
+  std::span<const int> input_order() const;
 };
 
 /// Gives a source's rows in its `type`, whichever way they are stored. Thread-safe.
@@ -27,12 +38,15 @@ public:
   explicit matrix_reader(const matrix_source& source);
 
   void read_rows(int first, int count, std::byte* into, std::size_t stride_bytes) const;
+  /// Reshapes `into` and fills it, in the format of `matrix_source::quantized`.
+  void read_quantized(int first, int count, quantized_rows& into) const;
 
 private:
   void read_part(std::size_t part, int first, int count, std::byte* into,
                  std::size_t stride_bytes) const;
 
   const matrix_source& source_;
+  std::optional<quantization> format_;
   /// Transposed parts are read whole, since one of our rows would take a read per element.
   std::vector<std::vector<std::byte>> whole_parts_;
 };

@@ -5,7 +5,7 @@
 
 namespace troupe {
 
-enum class batch_column { tokens, positions };
+enum class batch_column { tokens, positions, token_types };
 
 struct embed_params {
   batch_column index = batch_column::tokens;
@@ -37,11 +37,26 @@ enum class norm_kind { rms, layer };
 struct norm_params {
   norm_kind kind = norm_kind::rms;
   float epsilon = 0;
-  const float* weight = nullptr;
-  const float* bias = nullptr;  ///< May be null.
+  const float* weight = nullptr;  ///< If it is null, rows stay as they are.
+  const float* bias = nullptr;    ///< May be null.
 };
 
-enum class activation { none, silu, gelu_tanh };
+enum class activation {
+  none,
+  silu,
+  gelu_tanh,
+  gelu,  ///< The exact one, with erf.
+  tanh,
+  /// Only gated, as in gpt-oss: with g = min(gate, 7), g * sigmoid(1.702 g) * (clamp(value, 7) +
+  /// 1).
+  clamped_swiglu,
+};
+
+constexpr float swiglu_limit = 7;
+constexpr float swiglu_slope = 1.702F;
+
+/// What stands for the rows of a run. Sums go in the order of the rows.
+enum class pooling_kind { first, last, mean, max };
 
 /// What happens to each query and key head before attention, in this order.
 struct head_params {
@@ -53,6 +68,11 @@ struct head_params {
   tensor_view rebased_rotations;
   tensor_view rebased_queries;
   int micro_batch = 0;
+  /// Only with latent KV, where `qkv` has queries alone: by row of the step, the latent numbers,
+  /// which `key_norm` is for, and then those that rotate. Only that last part of a query rotates.
+  tensor_view latent_keys;
+  /// Each norm takes all heads of its kind as one row, and has weights for them all.
+  bool norms_span_heads = false;
 };
 
 struct attention_params {
@@ -60,6 +80,10 @@ struct attention_params {
   int window = 0;               ///< How many positions a token sees, its own included; 0 is all.
   tensor_view rebased_queries;  ///< As `store_heads` left them.
   int micro_batch = 0;
+  float soft_cap = 0;  ///< Unless it is 0, a scaled score s becomes soft_cap * tanh(s / soft_cap).
+  /// Null, or in the device's memory a score for each query head, which joins its softmax and has
+  /// no value.
+  const float* sinks = nullptr;
 };
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 #include "base/format_bytes.hpp"
 #include "base/log.hpp"
 #include "cli/rank_loader.hpp"
+#include "model/checkpoint.hpp"
 #include "model/families.hpp"
 #include "model/fingerprint.hpp"
 #include "model/generation_config.hpp"
@@ -18,7 +19,7 @@
 namespace troupe {
 namespace {
 
-weight_sources choose_weights(const checkpoint& files, const model_spec& spec,
+weight_sources choose_weights(const tensor_store& files, const model_spec& spec,
                               std::optional<number_type> dtype, bool is_accelerator) {
   if (!is_accelerator) {
     // Computing in f32 needs no f32 copy of the weights: widening them in registers is exact.

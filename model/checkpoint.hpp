@@ -9,23 +9,23 @@
 #include <string_view>
 #include <vector>
 
-#include "base/stored_tensor.hpp"
+#include "model/tensor_store.hpp"
 
 namespace troupe {
 
 class safetensors_file;
 
 /// A model's weights: model.safetensors, or the shards that model.safetensors.index.json names.
-class checkpoint {
+class checkpoint final : public tensor_store {
 public:
   /// Validates every file's header and reads no weights.
   explicit checkpoint(const std::filesystem::path& folder);
 
-  bool contains(std::string_view name) const;
+  bool contains(std::string_view name) const override;
 
   /// Throws if the tensor is missing or of a type other than f32, f16 and bf16. The result keeps
   /// its file open, and may outlive the checkpoint.
-  stored_tensor tensor(std::string_view name) const;
+  stored_tensor tensor(std::string_view name) const override;
 
 private:
   std::filesystem::path folder_;

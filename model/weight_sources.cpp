@@ -22,7 +22,7 @@ struct place {
 
 class weight_finder {
 public:
-  weight_finder(const checkpoint& files, const model_spec& spec, std::optional<number_type> type)
+  weight_finder(const tensor_store& files, const model_spec& spec, std::optional<number_type> type)
       : files_(files), spec_(spec), names_(spec.names), type_(type) {
     const bool is_bare = files.contains(names_.final_norm + ".weight");
     prefix_ = is_bare ? "" : names_.prefix;
@@ -183,7 +183,7 @@ private:
     return source;
   }
 
-  const checkpoint& files_;
+  const tensor_store& files_;
   const model_spec& spec_;
   const weight_names& names_;
   std::optional<number_type> type_;
@@ -207,7 +207,7 @@ std::size_t weight_sources::size_bytes() const {
   return total;
 }
 
-weight_sources find_weights(const checkpoint& files, const model_spec& spec,
+weight_sources find_weights(const tensor_store& files, const model_spec& spec,
                             std::optional<number_type> type) {
   return weight_finder(files, spec, type).find_all();
 }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/matrix_source.hpp"
-#include "model/checkpoint.hpp"
 #include "model/model_spec.hpp"
+#include "model/tensor_store.hpp"
 
 namespace troupe {
 
@@ -52,7 +52,7 @@ struct weight_sources
 
 /// Finds every tensor that `spec` names and checks its shape, before any large one is read.
 /// Matrices are to be held as `type`, or else as they are stored.
-weight_sources find_weights(const checkpoint& files, const model_spec& spec,
+weight_sources find_weights(const tensor_store& files, const model_spec& spec,
                             std::optional<number_type> type);
 
 }  // namespace troupe
