@@ -55,10 +55,10 @@ def idle_share(server: Server) -> float:
     return (processor_time_s(server) - before) / IDLE_S
 
 
-def measure(command: Command, checkpoint: Path, rounds: int) -> list[list[str]]:
+def measure(command: Command, weight_files: list[Path], rounds: int) -> list[list[str]]:
     """Rows of a table: what was measured, and the figure."""
     start_s = statistics.median(first_chat_token_s(command) for _ in range(rounds))
-    weights = sum(file.stat().st_size for file in checkpoint.glob("*.safetensors"))
+    weights = sum(file.stat().st_size for file in weight_files)
     with running([*command, "--kv-cache-memory-bytes", str(KV_BUDGET_BYTES)]) as server:
         kv = kv_bytes_after_a_long_prompt(server)
         peak = status_bytes(server, "VmHWM")

@@ -13,6 +13,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trou
 PIN = BENCH / "requirements-llama-cpp.txt"
 VERSION = re.findall(r"==(\S+)", PIN.read_text())[0]
 
+FLOAT_TYPES = ["f16", "bf16"]
 BUILD_OPTIONS = [
     "-DCMAKE_BUILD_TYPE=Release",
     "-DGGML_NATIVE=ON",
@@ -66,17 +67,17 @@ def processor_features() -> str:
     return next(line for line in lines if line.startswith(("flags", "Features")))
 
 
-def server_program(jobs: int) -> Path:
+def program(name: str) -> Path:
     """A native build suits one processor, so a cache that has moved to another is rebuilt."""
     build = CACHE / f"llama.cpp-{VERSION}-build"
-    program, built_for = build / "bin/llama-server", build / "processor-features"
+    path, built_for = build / "bin" / name, build / "processor-features"
     if built_for.exists() and built_for.read_text() != processor_features():
         shutil.rmtree(build)
-    if not program.exists():
+    if not path.exists():
         run("cmake", "-S", source(), "-B", build, "-G", "Ninja", *BUILD_OPTIONS)
         built_for.write_text(processor_features())
-        run("cmake", "--build", build, "--target", "llama-server", f"-j{jobs}")
-    return program
+        run("cmake", "--build", build, "--target", name, f"-j{len(os.sched_getaffinity(0))}")
+    return path
 
 
 def own_converter_python() -> Path:
@@ -87,14 +88,17 @@ def own_converter_python() -> Path:
     return venv / "bin/python"
 
 
-def gguf(checkpoint: Path, number_type: str, python: str | None) -> Path:
-    """Converts a checkpoint, with `python` if that is given."""
+def gguf(checkpoint: Path, file_type: str, python: str | None) -> Path:
+    """Converts a checkpoint, with `python` if that is given, and quantizes it if the type asks."""
     files = sorted(checkpoint.glob("*.safetensors"))
     identity = str([(file.resolve(), file.stat().st_mtime_ns) for file in files])
-    path = CACHE / f"{hashlib.sha256(identity.encode()).hexdigest()[:12]}-{number_type}.gguf"
+    path = CACHE / f"{hashlib.sha256(identity.encode()).hexdigest()[:12]}-{file_type}.gguf"
     if not path.exists():
         partial = path.with_suffix(".partial")
-        converter = (python or own_converter_python(), source() / "convert_hf_to_gguf.py")
-        run(*converter, checkpoint, "--outtype", number_type, "--outfile", partial)
+        if file_type in FLOAT_TYPES:
+            converter = (python or own_converter_python(), source() / "convert_hf_to_gguf.py")
+            run(*converter, checkpoint, "--outtype", file_type, "--outfile", partial)
+        else:
+            run(program("llama-quantize"), gguf(checkpoint, "f16", python), partial, file_type)
         partial.rename(path)
     return path

@@ -17,6 +17,7 @@ import chats
 import choices
 import footprint
 import llama_cpp
+import perplexity
 import redis_server
 import reuse
 import schema
@@ -25,7 +26,6 @@ from servers import Command, Server, running
 from workloads import WORKLOADS, warm_up
 
 TROUPE = os.environ.get("TROUPE") or Path(__file__).resolve().parents[1] / "build/release/troupe"
-PEER_TYPES = ["f16", "bf16"]
 RANK_WORKLOADS = ["prefill", "decode"]
 
 Medians = dict[str, float]  # By server.
@@ -35,14 +35,16 @@ Figure = TypeVar("Figure", float, chats.Outcome)
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parts = [*WORKLOADS, "chats", "choices", "footprint", "reuse", "window", "ranks"]
-    parts += ["schema", "adapters"]
+    parts += ["schema", "adapters", "perplexity"]
     add = parser.add_argument
     add("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="an id or a folder")
-    add("--workloads", nargs="+", choices=parts, default=parts, help="none after chats has a peer")
+    add("--workloads", nargs="+", choices=parts, default=parts)
     add("--rounds", type=int, default=3)
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every server")
     add("--no-peer", action="store_true", help="time Troupe alone")
-    add("--peer-types", nargs="+", choices=PEER_TYPES, default=PEER_TYPES, help="of its weights")
+    types = llama_cpp.FLOAT_TYPES
+    add("--peer-types", nargs="+", choices=types, default=types, help="of its weights")
+    add("--gguf", metavar="TYPE", help="both serve one GGUF file of this type, such as Q4_0")
     add("--torch-python", help="a Python with torch and transformers, to convert the model with")
     args = parser.parse_args()
     if args.rounds < 1 or args.threads < 1:
@@ -71,11 +73,17 @@ def checkpoint_folder(model: str) -> Path:
         sys.exit(f"cannot read {ref}: {failure.strerror}; give --model the model's folder")
 
 
+def troupe_command(model: str | Path, args: argparse.Namespace) -> Command:
+    flags = ["--served-model-name", "bench", "--device", "cpu", "--threads", str(args.threads)]
+    return [TROUPE, "serve", model, *flags]
+
+
 def peer_commands(workload: str, checkpoint: Path, args: argparse.Namespace) -> dict[str, Command]:
     if args.no_peer:
         return {}
-    common: Command = [llama_cpp.server_program(args.threads), "--threads", str(args.threads)]
-    models = {kind: llama_cpp.gguf(checkpoint, kind, args.torch_python) for kind in args.peer_types}
+    common: Command = [llama_cpp.program("llama-server"), "--threads", str(args.threads)]
+    kinds = [args.gguf] if args.gguf else args.peer_types
+    models = {kind: llama_cpp.gguf(checkpoint, kind, args.torch_python) for kind in kinds}
     return {
         f"llama.cpp {kind}{suffix}": [*common, "--alias", "bench", "--model", model, *flags]
         for suffix, flags in llama_cpp.settings(workload).items()
@@ -151,6 +159,19 @@ def print_ranks(troupe: Command, rounds: int) -> None:
     print_table(["`ranks`", *commands, "two against one"], rows)
 
 
+def print_perplexities(checkpoint: Path, args: argparse.Namespace) -> None:
+    ours = {"the checkpoint": troupe_command(args.model, args)}
+    for kind in perplexity.QUANTIZATIONS:
+        ours[f"`--quantization {kind}`"] = [*ours["the checkpoint"], "--quantization", kind]
+    theirs: dict[str, Command] = {}
+    for kind in [] if args.no_peer else perplexity.FILE_TYPES:
+        file = llama_cpp.gguf(checkpoint, kind, args.torch_python)
+        program = llama_cpp.program("llama-perplexity")
+        ours[f"GGUF {kind}"] = troupe_command(file, args)
+        theirs[f"GGUF {kind}"] = [program, "--threads", str(args.threads), "--model", file]
+    print_table(perplexity.HEADER, perplexity.measure(ours, theirs))
+
+
 def processor_name() -> str:
     names = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     return str(names[0]) if names else os.uname().machine
@@ -158,11 +179,14 @@ def processor_name() -> str:
 
 def main() -> None:
     args = parse_arguments()
-    flags = ["--served-model-name", "bench", "--device", "cpu", "--threads", str(args.threads)]
-    troupe: Command = [TROUPE, "serve", args.model, *flags]
+    troupe = troupe_command(args.model, args)
     print(f"loading {args.model}, after downloading it if need be", file=sys.stderr)
     with running(troupe):
         checkpoint = checkpoint_folder(args.model)
+    weight_files = list(checkpoint.glob("*.safetensors"))
+    if args.gguf:
+        weight_files = [llama_cpp.gguf(checkpoint, args.gguf, args.torch_python)]
+        troupe = troupe_command(weight_files[0], args)
 
     def entrants(workload: str) -> dict[str, Command]:
         return {"Troupe": troupe} | peer_commands(workload, checkpoint, args)
@@ -179,7 +203,9 @@ def main() -> None:
     if "choices" in args.workloads:
         print_table(choices.HEADER, choices.measure(troupe, args.rounds))
     if "footprint" in args.workloads:
-        print_table(["Troupe", ""], footprint.measure(troupe, checkpoint, args.rounds))
+        print_table(["Troupe", ""], footprint.measure(troupe, weight_files, args.rounds))
+    if "perplexity" in args.workloads:
+        print_perplexities(checkpoint, args)
     if "reuse" in args.workloads:
         print_table(reuse.HEADER, reuse.measure(troupe, checkpoint, args.rounds))
     if "window" in args.workloads:

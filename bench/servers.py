@@ -40,6 +40,13 @@ class Server:
         with self.request(path) as reply:
             return reply.read().decode()
 
+    def call(self, path: str, **fields: Any) -> Any:
+        with self.request(path, fields) as reply:
+            body = json.loads(reply.read())
+        if reply.status != 200:
+            raise SystemExit(f"{self.process.args!r} answered {body}")
+        return body
+
     def is_ready(self) -> bool:
         try:
             with self.request("/health") as reply:

@@ -1,6 +1,5 @@
 """What a window costs in perplexity beside reading it afresh, and whether its memory stays flat."""
 
-import json
 import math
 import statistics
 from pydoc_data.topics import topics
@@ -17,20 +16,10 @@ FIRST_SCORED_STRETCH = 2
 HEADER = [f"`window`: {SIZE:,} tokens", "perplexity", "afresh", "ratio", "resident memory, MB"]
 
 
-def call(server: Server, path: str, **fields: Any) -> Any:
-    with server.request(path, fields) as reply:
-        body = json.loads(reply.read())
-    if reply.status != 200:
-        raise SystemExit(f"{server.process.args!r} answered {body}")
-    return body
-
-
 def score(server: Server, prompt: list[int] | str, token: int, **fields: Any) -> float:
     """A bias makes the token the answer, and does not change its log-probability."""
     forced = {"max_tokens": 1, "temperature": 0, "logit_bias": {token: 100}, "logprobs": 0}
-    reply = call(
-        server, "/v1/completions", prompt=prompt, return_token_ids=True, **forced, **fields
-    )
+    reply = server.call("/v1/completions", prompt=prompt, return_token_ids=True, **forced, **fields)
     [choice] = reply["choices"]
     if choice["token_ids"] != [token]:
         raise SystemExit(f"{server.process.args!r} did not take the token {token}")
@@ -44,7 +33,7 @@ def scored_positions(stretch: int) -> range:
 def through_window(server: Server, text: list[int]) -> tuple[list[list[float]], list[int]]:
     """For each stretch, its last tokens' log-probabilities and the memory after it."""
     window = {"keep": KEEP, "size": SIZE}
-    context = call(server, "/v1/contexts", prompt=text[:KEEP], window=window)["id"]
+    context = server.call("/v1/contexts", prompt=text[:KEEP], window=window)["id"]
     scores: list[list[float]] = []
     memory, read = [], KEEP
     for stretch in range(FIRST_SCORED_STRETCH, STRETCHES + 1):
@@ -72,7 +61,7 @@ def perplexity(stretches: list[list[float]]) -> float:
 def measure(command: Command) -> list[list[str]]:
     with running(command) as server:
         reference = "\n".join(topics.values())[: 8 * STRETCHES * STRETCH_TOKENS]
-        text = call(server, "/tokenize", prompt=reference)["tokens"]
+        text = server.call("/tokenize", prompt=reference)["tokens"]
         windowed, memory = through_window(server, text)
         fresh = [afresh(server, text, n) for n in range(FIRST_SCORED_STRETCH, STRETCHES + 1)]
 
