@@ -177,10 +177,11 @@ TROUPE_FIELDS(reasoning_spec, x.open, x.close, x.is_open, x.closing_tokens, x.bu
 TROUPE_FIELDS(guide_spec, x.is_constrained, x.constraint, x.reasoning, x.min_tokens, x.allowed,
               x.bad_words)
 TROUPE_FIELDS(sequence_owner, x.priority, x.tenant)
+TROUPE_FIELDS(pooled_input, x.is_set, x.is_whole, x.sees_ahead, x.token_types)
 TROUPE_FIELDS(sequence_spec, x.id, x.sibling, x.beams, x.owner, x.tokens, x.prompt_length,
               x.max_length, x.end_tokens, x.sampling, x.unscored_rows, x.scoring, x.credit_rows,
               x.guide, x.scope, x.adapter, x.context, x.is_kept, x.window, x.context_revision,
-              x.split)
+              x.split, x.pooled)
 TROUPE_FIELDS(credit, x.sequence, x.allowed_length)
 TROUPE_FIELDS(beam_step, x.parent, x.token)
 TROUPE_FIELDS(beam_turn, x.first, x.steps)

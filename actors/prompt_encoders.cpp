@@ -23,6 +23,11 @@ std::size_t size_bytes(const generation_request& request) {
     guide_bytes += 2 * (sizeof(std::vector<token_id>) + word.size() * sizeof(token_id));
   }
   std::size_t total = 0;
+  if (request.pooling) {
+    for (const std::string& query : request.pooling->queries) {
+      total += query.size();
+    }
+  }
   for (const prompt& input : request.prompts) {
     total += prompt_bytes(input) + sizeof(sequence_spec) + guide_bytes +
              std::span(request.logit_bias).size_bytes() +

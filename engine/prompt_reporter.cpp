@@ -34,7 +34,8 @@ prompt_reporter::prompt_reporter(tokenizer vocabulary, const generation_request&
     : vocabulary_(std::move(vocabulary)),
       wish_(request.scores),
       choices_per_prompt_(request.choices_per_prompt),
-      wants_answers_(request.max_tokens != 0),
+      is_pooled_(request.pooling.has_value()),
+      wants_answers_(!is_pooled_ && request.max_tokens != 0),
       spells_prompts_(wish_.echoes) {
   for (const prompt& input : request.prompts) {
     spells_prompts_ = spells_prompts_ && !std::holds_alternative<chat_prompt>(input);
@@ -94,11 +95,11 @@ std::vector<choice_delta> prompt_reporter::end_prompt(int choice) {
   return deltas;
 }
 
-choice_delta prompt_reporter::end_choice(token_report report) {
+choice_delta prompt_reporter::end_choice(token_report report) const {
   return {.choice = report.sequence.choice,
           .token = {.logits = std::move(report.token.logits),
                     .hidden_state = std::move(report.token.hidden_state)},
-          .finish = finish_reason::length};
+          .finish = is_pooled_ ? finish_reason::stop : finish_reason::length};
 }
 
 void prompt_reporter::complete(choice_delta& delta) const {

@@ -29,7 +29,7 @@ public:
   bool wants_answers() const { return wants_answers_; }
 
   /// Without answers, ends a choice in place of its token.
-  static choice_delta end_choice(token_report report);
+  choice_delta end_choice(token_report report) const;
 
   /// Adds what an answer's delta takes from the prompt.
   void complete(choice_delta& delta) const;
@@ -55,6 +55,7 @@ private:
   tokenizer vocabulary_;
   score_request wish_;
   int choices_per_prompt_;
+  bool is_pooled_;
   bool wants_answers_;
   bool spells_prompts_;
   std::vector<bool> has_additions_;    ///< By prompt.

@@ -11,6 +11,7 @@
 #include "base/time.hpp"
 #include "cache/context.hpp"
 #include "cache/split_choice.hpp"
+#include "engine/pooling_request.hpp"
 #include "engine/score_request.hpp"
 #include "engine/served_adapter.hpp"
 #include "text/output_constraint.hpp"
@@ -51,7 +52,8 @@ struct generation_request {
   int choices_per_prompt = 1;
   bool searches_beams = false;  ///< The choices are then the best of a search of that width.
   double length_penalty = 1;
-  std::optional<int> kept_prompt_tokens;  ///< Each prompt is cut to so many of its last tokens.
+  /// Each prompt is cut to so many of its last tokens, or of its first ones if it is pooled.
+  std::optional<int> kept_prompt_tokens;
   prompt_options encoding;
 
   std::optional<float> temperature;
@@ -65,6 +67,7 @@ struct generation_request {
   std::vector<token_bias> logit_bias;
   std::optional<int> top_logprobs;  ///< Absent reports no log-probabilities.
   score_request scores;
+  std::optional<pooling_request> pooling;
 
   std::optional<output_constraint> constraint;  ///< Of the answer, after any reasoning.
   /// After so many tokens of reasoning, the tokens that close it are forced.

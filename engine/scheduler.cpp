@@ -44,6 +44,7 @@ std::optional<error_info> scheduler::admit(std::vector<sequence_spec> sequences)
     TROUPE_ASSERT(length > 0 && length < spec.max_length);
     TROUPE_ASSERT(spec.window.is_set() ||
                   divide_up(spec.max_length - 1, limits_.block_tokens) <= limits_.blocks);
+    TROUPE_ASSERT(!spec.pooled.is_whole || length <= limits_.max_step_tokens);
     const sequence_id id = spec.id;
     tenants_.add(spec);
     const int allowed_length = spec.beams > 0 ? length + 1 : spec.first_allowed_length();
@@ -204,7 +205,7 @@ void scheduler::note_computed(const planned_run& run) {
 void scheduler::seal(scheduled_sequence& sequence) {
   residence& place = sequence.place;
   const int length = place.computed_positions;
-  if (std::exchange(place.sealed_positions, length) == length) {
+  if (sequence.spec.pooled.is_whole || std::exchange(place.sealed_positions, length) == length) {
     return;
   }
   const auto tokens = sequence.spec.tokens.begin();

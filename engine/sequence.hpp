@@ -25,6 +25,15 @@ struct sequence_owner {
 constexpr int credit_window_tokens = 256;
 static_assert(credit_window_tokens <= token_window{}.slack());
 
+/// Of a sequence that ends with the vector of its prompt, for which a token only stands in.
+struct pooled_input {
+  bool is_set = false;
+  /// It is computed in one run, and its blocks are never sealed. A model has only such, or none.
+  bool is_whole = false;
+  bool sees_ahead = false;       ///< Only if it is whole.
+  std::vector<int> token_types;  ///< Likewise. Empty if all are 0.
+};
+
 /// All that it takes to generate a sequence, or to take it up again from its tokens.
 struct sequence_spec {
   sequence_id id;
@@ -50,6 +59,7 @@ struct sequence_spec {
   token_window window;
   std::uint64_t context_revision = 0;
   split_choice split = split_choice::if_long;
+  pooled_input pooled;
 
   sequence_id first_sibling() const { return {id.stream, id.choice - sibling}; }
 

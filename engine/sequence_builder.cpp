@@ -10,6 +10,7 @@
 #include "engine/beam_builder.hpp"
 #include "engine/context_turns.hpp"
 #include "engine/guide_builder.hpp"
+#include "engine/pooled_sequences.hpp"
 #include "engine/prompt_encoding.hpp"
 #include "engine/score_planning.hpp"
 #include "engine/siblings.hpp"
@@ -143,6 +144,10 @@ encoded_request build_sequences(const served_model& model, const generation_requ
   if (request.prompts.empty()) {
     throw error("the request has no prompt", "prompt");
   }
+  if (request.pooling) {
+    return {.sequences = build_pooled_sequences(model, request, stream)};
+  }
+  check_generates(model);
   check_stop_sequences(model, request);
   check_context_use(request, context);
   const sequence_spec common{

@@ -2,11 +2,13 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/ids.hpp"
 #include "base/kv_shape.hpp"
+#include "base/pooling_rules.hpp"
 #include "base/sampling.hpp"
 
 namespace troupe {
@@ -36,6 +38,7 @@ struct served_model {
   /// Stands for the contents of the model's files. The first call may read them all, and throws
   /// `error` if they are no longer the ones that were loaded.
   std::function<std::string()> files_fingerprint;
+  std::optional<pooling_rules> pooling;  ///< Absent if the model generates.
 
   /// Two servers compute the same KV if this is the same. It costs what `files_fingerprint` does.
   std::string kv_fingerprint() const { return "files " + files_fingerprint() + "; " + arithmetic; }

@@ -1,6 +1,7 @@
 #include "engine/slot_table.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/assert.hpp"
 
@@ -23,6 +24,25 @@ guide_fault fault_of(const guide& rules, token_id chosen) {
     return rules.is_stuck() ? guide_fault::allows_no_token : guide_fault::none;
   }
   return rules.is_too_slow() ? guide_fault::too_slow : guide_fault::none;
+}
+
+/// For the batch's last run.
+void describe_rows(const pooled_input& input, batch& into) {
+  if (input.sees_ahead) {
+    into.last_seen.resize(into.rows(), into.positions.back());
+  }
+  if (!input.token_types.empty()) {
+    into.token_types.resize(into.runs.back().first_row);
+    into.token_types.insert(into.token_types.end(), input.token_types.begin(),
+                            input.token_types.end());
+  } else if (!into.token_types.empty()) {
+    into.token_types.resize(into.rows());
+  }
+}
+
+/// The device chooses no token for a pooled input.
+token_id stand_in_for(const std::vector<float>& vector) {
+  return std::ranges::all_of(vector, [](float value) { return std::isfinite(value); }) ? 0 : no_token;
 }
 
 }  // namespace
@@ -50,6 +70,7 @@ slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
       continue;
     }
     add_run(entry, *tenant, into);
+    describe_rows(tenant->sequence.pooled, into);
     members.runs.push_back(entry.slot);
     const int scored_rows = add_scored_rows(entry, *tenant, into);
     members.outputs.insert(members.outputs.end(), scored_rows, entry.slot);
@@ -188,6 +209,9 @@ void slot_table::accept_score(int slot, sampled_token score, step_outcome& into)
 void slot_table::accept_token(int slot, sampled_token token, step_outcome& into) {
   auto& tenant = slots_[slot].tenant;
   sequence_spec& sequence = tenant->sequence;
+  if (sequence.pooled.is_set) {
+    token.token = stand_in_for(token.hidden_state);
+  }
   sequence.tokens.push_back(token.token);
   --tenant->pending_tokens;
   const finish_reason finish = finish_of(sequence);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <tuple>
 #include <utility>
 
 namespace troupe {
@@ -125,10 +127,52 @@ void share_among_owners(std::span<step_share> prompts, allowance left, const wor
   }
 }
 
+/// By priority, and then by the tokens that a run's tenant has ahead of it, so that tenants get equal
+/// parts. Among their oldest runs, the one that has waited longest is first.
+std::vector<scheduled_sequence*> whole_runs_in_line(std::span<scheduled_sequence* const> ready) {
+  std::map<sequence_owner, std::int64_t> tokens_ahead;
+  std::multimap<std::tuple<int, std::int64_t, int>, scheduled_sequence*> by_rank;
+  for (scheduled_sequence* sequence : ready) {
+    const sequence_owner& owner = sequence->spec.owner;
+    by_rank.emplace(std::tuple(owner.priority, tokens_ahead[owner], -sequence->missed_steps),
+                    sequence);
+    tokens_ahead[owner] += sequence->length();
+  }
+  std::vector<scheduled_sequence*> line;
+  line.reserve(ready.size());
+  for (const auto& [rank, sequence] : by_rank) {
+    line.push_back(sequence);
+  }
+  return line;
+}
+
+/// The first in line is taken whatever it costs, so none starves. Others pass those that do not fit.
+step_composition compose_whole_runs(std::span<scheduled_sequence* const> ready, allowance budget,
+                                    const work_model& costs) {
+  step_composition step;
+  for (scheduled_sequence* sequence : whole_runs_in_line(ready)) {
+    const step_share share{sequence, sequence->length()};
+    const double work = step.prompt_work + work_of(share, costs);
+    const bool fits = work <= budget.work && step.tokens + share.token_count <= budget.tokens &&
+                      step.shares.size() < max_step_readouts;
+    if (fits || step.shares.empty()) {
+      step.shares.push_back(share);
+      step.tokens += share.token_count;
+      step.prompt_work = work;
+    } else {
+      ++sequence->missed_steps;
+    }
+  }
+  return step;
+}
+
 }  // namespace
 
 step_composition compose_step(std::span<scheduled_sequence* const> ready, int max_tokens,
                               const work_model& costs, const step_pacer& pacer) {
+  if (ready.front()->spec.pooled.is_whole) {
+    return compose_whole_runs(ready, {pacer.prompt_budget(0), max_tokens}, costs);
+  }
   step_composition step;
   const auto add = [&](const step_share& share, double& work) {
     step.shares.push_back(share);

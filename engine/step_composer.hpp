@@ -24,7 +24,7 @@ struct step_composition {
 /// Divides a step among `ready`, which is ordered from the oldest and has at most `max_tokens`
 /// members. Every decoding sequence gets its token, and prompts share what the pacer allows: by
 /// priority, and within one in equal parts for its tenants. If more than `max_step_readouts` have
-/// readouts, those take turns.
+/// readouts, those take turns. Inputs that have to be whole runs get all their tokens, or none.
 step_composition compose_step(std::span<scheduled_sequence* const> ready, int max_tokens,
                               const work_model& costs, const step_pacer& pacer);
 

@@ -188,7 +188,7 @@ void stream_state::write_token(token_report report, std::optional<double> cumula
   ++unread_deltas_;
   pass_on_prompt(reporter_.end_prompt(one.id.choice), effects);
   choice_delta delta = reporter_.wants_answers() ? answer_with(one, std::move(report))
-                                                 : prompt_reporter::end_choice(std::move(report));
+                                                 : reporter_.end_choice(std::move(report));
   reporter_.complete(delta);
   delta.cumulative_logprob = cumulative_logprob;
   if (delta.finish != finish_reason::none) {

@@ -9,6 +9,7 @@
 #include "base/excerpt.hpp"
 #include "base/version.hpp"
 #include "engine/exports/reader.hpp"
+#include "engine/pooled_sequences.hpp"
 #include "http/anthropic/errors.hpp"
 #include "http/anthropic/requests.hpp"
 #include "http/contexts/answers.hpp"
@@ -19,6 +20,7 @@
 #include "http/openai/models.hpp"
 #include "http/openai/requests.hpp"
 #include "http/openai/tokenizing.hpp"
+#include "http/pooling/requests.hpp"
 #include "http/prefill_exchange.hpp"
 #include "http/responses/requests.hpp"
 
@@ -74,9 +76,19 @@ std::unique_ptr<exchange> get_model(route_call& call) {
       json_reply(show_model(call.service.model(), call.id, call.started_unix_seconds)));
 }
 
-std::unique_ptr<exchange> generate_in(const wire_format& format, route_call& call) {
+std::unique_ptr<exchange> open_stream(const wire_format& format, route_call& call) {
   return std::make_unique<generation_exchange>(std::move(call.request), format, call.service,
                                                call.registry, call.context);
+}
+
+template <const wire_format& Format>
+std::unique_ptr<exchange> pool(route_call& call) {
+  return open_stream(Format, call);
+}
+
+std::unique_ptr<exchange> generate_in(const wire_format& format, route_call& call) {
+  check_generates(call.service.model());
+  return open_stream(format, call);
 }
 
 template <const wire_format& Format>
@@ -156,6 +168,7 @@ bool is_import(const http_request& request) {
 }
 
 std::unique_ptr<exchange> add_context(route_call& call) {
+  check_generates(call.service.model());
   return is_import(call.request) ? manage<answer_import>(call) : generate<context_format>(call);
 }
 
@@ -169,6 +182,7 @@ std::unique_ptr<exchange> export_context(route_call& call) {
 }
 
 std::unique_ptr<exchange> read_for_peer(route_call& call) {
+  check_generates(call.service.model());
   std::shared_ptr<void> place = call.prefills.take(1);
   if (!place) {
     throw error(error_kind::queue_full,
@@ -195,6 +209,12 @@ constexpr std::array routes{
     route{"DELETE", "/v1/responses/{segment}", delete_response},
     route{"POST", "/v1/messages", generate<messages_format>},
     route{"POST", "/v1/messages/count_tokens", compute<answer_count_tokens>},
+    route{"POST", "/v1/embeddings", pool<embeddings_format>},
+    route{"POST", "/v1/rerank", pool<rerank_format>},
+    route{"POST", "/v2/rerank", pool<rerank_format>},
+    route{"POST", "/rerank", pool<rerank_format>},
+    route{"POST", "/v1/score", pool<pair_score_format>},
+    route{"POST", "/score", pool<pair_score_format>},
     route{"POST", "/v1/requests/{id}/cancel", cancel_requests},
     route{"POST", contexts_path, add_context},
     route{"GET", contexts_path, manage<answer_list>},

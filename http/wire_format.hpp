@@ -42,7 +42,7 @@ struct generation_call {
   std::variant<std::shared_ptr<event_writer>, std::shared_ptr<reply_collector>> output;
 };
 
-/// All that sets one API that generates text apart from another.
+/// All that sets one API that runs the model apart from another.
 struct wire_format {
   std::string_view id_prefix;
   /// Runs off the I/O thread, and throws `error` for a bad body.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -18,6 +19,16 @@ struct encode_options {
   bool shielded = false;              ///< Parts of the text come from `shield_special_tokens`.
 };
 
+struct frame_options {
+  bool add_special_tokens = true;
+  std::size_t most_tokens = SIZE_MAX;  ///< Texts lose their ends to fit, and special tokens stay.
+};
+
+struct typed_tokens {
+  std::vector<token_id> tokens;
+  std::vector<int> types;  ///< Empty if all are 0.
+};
+
 struct tokenizer_parts;
 
 /// Turns text into the ids that Hugging Face's `tokenizers` library gives, and back. It never
@@ -29,6 +40,12 @@ public:
 
   /// Bytes that are not UTF-8 are read as U+FFFD.
   std::vector<token_id> encode(std::string_view text, const encode_options& options = {}) const;
+
+  // These two take texts that were encoded without special tokens, and throw `error` if even those
+  // do not fit. Of a pair, the longer text is cut first.
+  std::vector<token_id> frame(std::span<const token_id> text, const frame_options& options) const;
+  typed_tokens frame_pair(std::span<const token_id> first, std::span<const token_id> second,
+                          const frame_options& options) const;
 
   /// Always valid UTF-8. An id without a token adds nothing.
   std::string decode(std::span<const token_id> tokens, bool skip_special_tokens) const;

@@ -36,6 +36,10 @@ void read_choice_fields(const field& body, generation_request& request) {
     }
   }
   request.keeps_stop_text = body["include_stop_str_in_output"].boolean().value_or(false);
+  read_truncation(body, request);
+}
+
+void read_truncation(const field& body, generation_request& request) {
   const field kept = body["truncate_prompt_tokens"];
   request.kept_prompt_tokens = kept.integer(as_many_as_fit, INT_MAX);
   if (request.kept_prompt_tokens == 0) {

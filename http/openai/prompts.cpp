@@ -139,16 +139,19 @@ prompt read_prompt(const field& given) {
 
 }  // namespace
 
-std::vector<prompt> read_prompts(const field& body) {
-  refuse_conversation_fields(body);
-  const field given = body["prompt"];
+std::vector<prompt> read_prompt_list(const field& given, std::size_t limit) {
   const bool is_list = given.required().is_array() &&
                        (given.first_item().is_text() || given.first_item().is_array());
   std::vector<prompt> prompts;
-  for (const field& item : is_list ? given.items(max_prompts) : std::vector{given}) {
+  for (const field& item : is_list ? given.items(limit) : std::vector{given}) {
     prompts.push_back(read_prompt(item));
   }
   return prompts;
+}
+
+std::vector<prompt> read_prompts(const field& body) {
+  refuse_conversation_fields(body);
+  return read_prompt_list(body["prompt"], max_prompts);
 }
 
 std::string read_messages(const field& messages) {

@@ -13,7 +13,10 @@ std::string text_of_content(const field& content);
 /// OpenAI's API holds arguments as JSON in a string, and templates want the object.
 std::string arguments_as_json(const field& arguments);
 
-/// Reads `prompt`: a text, token ids, or a list of either.
+/// A text, token ids, or a list of up to `limit` of either.
+std::vector<prompt> read_prompt_list(const field& given, std::size_t limit);
+
+/// Reads `prompt`, which is such a list.
 std::vector<prompt> read_prompts(const field& body);
 
 /// A JSON array of the messages, in the one form that chat templates expect.

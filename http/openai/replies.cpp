@@ -29,6 +29,8 @@ struct choice_view {
   double loss = no_loss;
 };
 
+}  // namespace
+
 void write_usage(json_writer& writer, const token_usage& usage, bool is_final) {
   writer.key("usage").begin_object();
   writer.key("prompt_tokens").integer(usage.prompt_tokens);
@@ -44,8 +46,6 @@ void write_usage(json_writer& writer, const token_usage& usage, bool is_final) {
   }
   writer.end_object();
 }
-
-}  // namespace
 
 void write_timings(json_writer& writer, const stream_timings& timings) {
   const auto milliseconds = [](duration span) {

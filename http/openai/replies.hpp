@@ -24,7 +24,8 @@ struct reply_options {
   bool hides_reasoning = false;
 };
 
-/// Writes the member `timings`.
+// These two write the members of those names.
+void write_usage(json_writer& writer, const token_usage& usage, bool is_final);
 void write_timings(json_writer& writer, const stream_timings& timings);
 
 std::shared_ptr<event_writer> make_event_writer(reply_options options);

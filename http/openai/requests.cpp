@@ -173,9 +173,8 @@ std::string read_cache_salt(const field& body) {
   return salt ? salt.text(max_cache_salt_bytes) : "";
 }
 
-generation_request read_basic_fields(const field& body, const served_model& model) {
+generation_request read_serving_fields(const field& body, const served_model& model) {
   adapter_lease adapter = check_requested_model(body, model);
-  refuse_unsupported_fields(body);
   generation_request request{.encoding = read_prompt_options(body)};
   request.adapter = std::move(adapter);
   request.cache_salt = read_cache_salt(body);
@@ -185,6 +184,12 @@ generation_request read_basic_fields(const field& body, const served_model& mode
   }
   request.timeout = read_milliseconds(body["timeout_ms"]);
   request.first_token_timeout = read_milliseconds(body["first_token_timeout_ms"]);
+  return request;
+}
+
+generation_request read_basic_fields(const field& body, const served_model& model) {
+  generation_request request = read_serving_fields(body, model);
+  refuse_unsupported_fields(body);
   return request;
 }
 

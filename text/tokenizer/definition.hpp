@@ -14,10 +14,21 @@
 
 namespace troupe {
 
+/// A special token of a pair of texts, or one of the texts.
+struct pair_piece {
+  static constexpr token_id first_text = -1;
+  static constexpr token_id second_text = -2;
+
+  token_id token = 0;
+  int type = 0;
+};
+
 /// The tokens that `add_special_tokens` puts around a text.
 struct token_frame {
   std::vector<token_id> before;
   std::vector<token_id> after;
+  /// Empty if the file's template for pairs is of no use.
+  std::vector<pair_piece> pair = {{pair_piece::first_text, 0}, {pair_piece::second_text, 1}};
 };
 
 using word_model = std::variant<bpe_model, word_piece_model, unigram_model>;

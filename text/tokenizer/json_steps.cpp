@@ -226,8 +226,35 @@ void add_decoder_step(const setting& step, bool is_fused, token_decoder& result)
   }
 }
 
+/// Most models never read a pair, so a template that will not do is refused only at its use.
+std::vector<pair_piece> read_pair_template(const setting& step) try {
+  std::vector<pair_piece> pieces;
+  for (const auto& piece : step.at("pair").as_array()) {
+    const auto* special = piece.find("SpecialToken");
+    const setting& content = special != nullptr ? *special : piece.at("Sequence");
+    const std::string& name = content.at("id").as_string();
+    const int type = content.at("type_id").as_token_id();
+    if (special == nullptr) {
+      pieces.push_back({name == "A" ? pair_piece::first_text : pair_piece::second_text, type});
+      continue;
+    }
+    for (const auto& id : step.at("special_tokens").at(name).at("ids").as_array()) {
+      pieces.push_back({id.as_token_id(), type});
+    }
+    if (pieces.size() > max_steps) {
+      return {};
+    }
+  }
+  const auto holds = [&](token_id text) {
+    return std::ranges::count(pieces, text, &pair_piece::token) == 1;
+  };
+  return holds(pair_piece::first_text) && holds(pair_piece::second_text) ? pieces : std::vector<pair_piece>();
+} catch (const error&) {
+  return {};
+}
+
 token_frame read_template(const setting& step) {
-  token_frame frame;
+  token_frame frame{.pair = read_pair_template(step)};
   int texts = 0;
   for (const auto& piece : step.at("single").as_array()) {
     const auto* special = piece.find("SpecialToken");
@@ -263,7 +290,15 @@ token_frame read_frame(const setting& step) {
     return read_template(step);
   }
   if (type == "RobertaProcessing" || type == "BertProcessing") {
-    return {{read_named_id(step.at("cls"))}, {read_named_id(step.at("sep"))}};
+    const token_id opener = read_named_id(step.at("cls"));
+    const token_id closer = read_named_id(step.at("sep"));
+    const int second = type == "BertProcessing" ? 1 : 0;
+    token_frame frame{{opener}, {closer}, {{opener}, {pair_piece::first_text}, {closer}}};
+    if (type == "RobertaProcessing") {
+      frame.pair.push_back({closer});
+    }
+    frame.pair.insert(frame.pair.end(), {{pair_piece::second_text, second}, {closer, second}});
+    return frame;
   }
   refuse("post-processor", step);
 }
