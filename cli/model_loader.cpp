@@ -7,14 +7,10 @@
 
 #include "base/format_bytes.hpp"
 #include "base/log.hpp"
+#include "cli/model_files.hpp"
 #include "cli/rank_loader.hpp"
-#include "model/checkpoint.hpp"
 #include "model/families.hpp"
-#include "model/fingerprint.hpp"
-#include "model/generation_config.hpp"
-#include "text/chat_template.hpp"
 #include "text/grammar/grammar_cache.hpp"
-#include "text/tokenizer.hpp"
 
 namespace troupe {
 namespace {
@@ -33,36 +29,36 @@ weight_sources choose_weights(const tensor_store& files, const model_spec& spec,
   return find_weights(files, spec, dtype);
 }
 
-model_spec read_spec(const serve_options& options, const std::filesystem::path& folder) {
-  return read_model_spec(config::read(folder / "config.json"), options.capacity.max_model_len);
+model_spec read_spec(const serve_options& options, const model_files& files) {
+  return read_model_spec(files.read_config(), options.capacity.max_model_len);
 }
 
 void check_support(const serve_options& options, const device_stock& devices,
-                   const std::filesystem::path& folder) {
-  check_layout(options, read_spec(options, folder), devices);
+                   const std::filesystem::path& place) {
+  const auto files = open_model_files(place);
+  check_layout(options, read_spec(options, *files), devices);
   // The download reports a missing one, with the repository's name.
-  if (const auto file = folder / "tokenizer.json"; std::filesystem::exists(file)) {
-    tokenizer::load(file);
+  if (files->has_tokenizer()) {
+    files->read_tokenizer();
   }
 }
 
-served_model describe(const serve_options& options, const std::filesystem::path& folder,
+served_model describe(const serve_options& options, const model_files& files,
                       const model_spec& spec) {
-  const generation_config generation = read_generation_config(folder);
-  served_model model{
-      .names = options.served_names,
-      .source = options.model.name,
-      .embedding_rows = spec.embedding_rows,
-      .hidden_size = spec.hidden_size,
-      .eos_token_ids = generation.eos_token_ids,
-      .defaults = generation.defaults,
-      .tokenizer = std::make_shared<tokenizer>(tokenizer::load(folder / "tokenizer.json"))};
+  const generation_config generation = files.read_generation();
+  served_model model{.names = options.served_names,
+                     .source = options.model.name,
+                     .embedding_rows = spec.embedding_rows,
+                     .hidden_size = spec.hidden_size,
+                     .eos_token_ids = generation.eos_token_ids,
+                     .defaults = generation.defaults,
+                     .tokenizer = std::make_shared<tokenizer>(files.read_tokenizer())};
   model.vocabulary = std::min(spec.embedding_rows, model.tokenizer->size());
   model.grammars = std::make_shared<grammar_cache>(*model.tokenizer, model.vocabulary);
   if (const auto eos = model.tokenizer->find(generation.eos_token)) {
     model.eos_token_ids.push_back(*eos);
   }
-  if (auto found = chat_template::load(folder, options.chat_template)) {
+  if (auto found = files.read_chat_template(options.chat_template)) {
     model.chat_template = std::make_shared<chat_template>(*std::move(found));
   }
   for (const std::string& setting : generation.unsupported) {
@@ -158,24 +154,25 @@ loaded_model load_model(const serve_options& options) {
   const backend& device = *devices.front();
 
   const auto stock = [&] { return take_stock(devices, choice.most_ranks()); };
-  const std::filesystem::path folder =
-      locate_model(options.model, std::bind_front(check_support, std::cref(options), stock()));
-  model_spec spec = read_spec(options, folder);
+  const auto files = open_model_files(
+      locate_model(options.model, std::bind_front(check_support, std::cref(options), stock())));
+  model_spec spec = read_spec(options, *files);
   adapter_plan adapters = plan_adapters(options.adapters, spec);
   adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
   const weight_sources weights =
-      choose_weights(checkpoint(folder), spec, options.capacity.dtype, device.is_accelerator());
+      choose_weights(*files->open_tensors(), spec, options.capacity.dtype, device.is_accelerator());
   round_embedding_scale(
       spec, options.capacity.dtype.value_or(weights.token_embedding.parts.front().type));
   const std::vector<rank_plan> plans =
       plan_ranks(options, spec, weights, stock(), adapters.size_bytes);
 
   // An export carries only this, so it also has to tell the variants apart.
-  const auto files_fingerprint = [of_files = fingerprint_files_later(folder),
-                                  variant = spec.variant] { return of_files() + variant; };
+  const auto files_fingerprint = [of_files = files->fingerprint_later(), variant = spec.variant] {
+    return of_files() + variant;
+  };
   // The tokenizer loads while the weights wait on memory and the disk.
   const auto describing =
-      std::async(std::launch::async, [&] { return describe(options, folder, spec); }).share();
+      std::async(std::launch::async, [&] { return describe(options, *files, spec); }).share();
   std::future<std::string> hashing;
   if (options.tiers.outlives_process() || !options.prefill.url.empty()) {
     hashing = std::async(std::launch::async, files_fingerprint);

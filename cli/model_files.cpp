@@ -1,0 +1,47 @@
+#include "cli/model_files.hpp"
+
+#include "model/checkpoint.hpp"
+#include "model/fingerprint.hpp"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+
+class files_in_folder final : public model_files {
+public:
+  explicit files_in_folder(fs::path folder) : folder_(std::move(folder)) {}
+
+  config read_config() const override { return config::read(folder_ / "config.json"); }
+
+  std::unique_ptr<tensor_store> open_tensors() const override {
+    return std::make_unique<checkpoint>(folder_);
+  }
+
+  bool has_tokenizer() const override { return fs::exists(folder_ / "tokenizer.json"); }
+  tokenizer read_tokenizer() const override { return tokenizer::load(folder_ / "tokenizer.json"); }
+
+  std::optional<chat_template> read_chat_template(
+      const std::string& source_override) const override {
+    return chat_template::load(folder_, source_override);
+  }
+
+  generation_config read_generation() const override { return read_generation_config(folder_); }
+
+  std::function<std::string()> fingerprint_later() const override {
+    return fingerprint_files_later(folder_);
+  }
+
+  std::optional<fs::path> folder() const override { return folder_; }
+
+private:
+  fs::path folder_;
+};
+
+}  // namespace
+
+std::unique_ptr<model_files> open_model_files(const fs::path& place) {
+  return std::make_unique<files_in_folder>(place);
+}
+
+}  // namespace troupe
