@@ -27,8 +27,28 @@ int usual_step_tokens(device_room device) {
 kv_shape kv_shape_of(const capacity_options& options, const model_spec& spec, int heads) {
   // f16 keeps three more bits than bf16, and keys and values have no use for bf16's range.
   const auto usual = options.dtype == number_type::f32 ? number_type::f32 : number_type::f16;
-  return {spec.layers, heads, spec.head_size, options.block_size,
+  return {spec.kv_layers(), heads, spec.head_size, options.block_size,
           options.kv_cache_dtype.value_or(usual)};
+}
+
+/// An input that cannot be cut has to fit a step, whose tensors should not grow far unasked.
+int longest_sequence(const capacity_options& options, const model_spec& spec) {
+  constexpr int usual_longest_run = 8192;
+  int usual = spec.max_positions;
+  if (spec.pooling) {
+    usual = std::min(usual, spec.pooling->trained_length.value_or(usual));
+  }
+  if (!spec.needs_whole_runs()) {
+    return options.max_model_len.value_or(usual);
+  }
+  const std::optional<int>& rows = options.max_num_batched_tokens;
+  if (rows && options.max_model_len > rows) {
+    throw error(
+        fmt::format("--max-num-batched-tokens is {}, but this model reads an input in one "
+                    "step, so it must be at least the --max-model-len of {}",
+                    *rows, *options.max_model_len));
+  }
+  return options.max_model_len.value_or(std::min(usual, rows.value_or(usual_longest_run)));
 }
 
 decoder_shape shape_of(const capacity_options& options, const model_spec& spec,
@@ -37,12 +57,13 @@ decoder_shape shape_of(const capacity_options& options, const model_spec& spec,
     throw error(fmt::format("--max-model-len is {}, but the model has only {} positions; lower it",
                             *options.max_model_len, spec.max_positions));
   }
-  const int rows = options.max_num_batched_tokens.value_or(
-      std::max(usual_step_tokens(device), 2 * options.max_num_seqs));
+  const int length = longest_sequence(options, spec);
+  const int rows = options.max_num_batched_tokens.value_or(std::max(
+      {usual_step_tokens(device), 2 * options.max_num_seqs, spec.needs_whole_runs() ? length : 0}));
   const int slots = std::min(options.max_num_seqs, rows);
   return {.limits = {.rows = rows,
                      .slots = slots,
-                     .length = options.max_model_len.value_or(spec.max_positions),
+                     .length = length,
                      .query_heads = share.heads.count,
                      .kv = kv_shape_of(options, spec, share.kv_heads.count),
                      .experts = spec.experts.routing.experts,
@@ -58,8 +79,9 @@ work_model costs_of(const model_spec& spec) {
   // Beside its two products, attention pays for a softmax and for narrower tiles.
   constexpr double attention_overhead = 1.4;
   const auto weights = static_cast<double>(spec.layer_weights());
-  return {.per_position = attention_overhead * 2 * spec.query_size() * spec.layers / weights,
-          .per_logit_row = static_cast<double>(spec.embedding_weights()) / weights};
+  return {
+      .per_position = attention_overhead * 2 * spec.query_size() * spec.layers / weights,
+      .per_logit_row = spec.pooling ? 0 : static_cast<double>(spec.embedding_weights()) / weights};
 }
 
 }  // namespace

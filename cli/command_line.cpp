@@ -12,6 +12,7 @@
 #include "base/log.hpp"
 #include "base/parse_number.hpp"
 #include "base/version.hpp"
+#include "cli/pooling_flags.hpp"
 #include "cli/sizes.hpp"
 
 namespace troupe {
@@ -238,6 +239,19 @@ void add_adapter_flags(CLI::App& serve, adapter_options& adapters) {
             fmt::format("The highest rank of an adapter [{}]", adapters.max_rank));
 }
 
+void add_pooling_flags(CLI::App& serve, pooling_options& pooling) {
+  const auto add_task = [&](const char* flag, const char* help) {
+    add_value(serve, flag, "WORD", help,
+              [&pooling, flag](const std::string& text) { parse_task_flag(flag, text, pooling); });
+  };
+  add_task("--runner", "generate, or pooling for embeddings and scores [as the model's files say]");
+  add_task("--convert", "embed serves any model's hidden states as embeddings");
+  add_task("--task", "The older name for both: generate, embed or score");
+  add_value(serve, "--pooler-config,--override-pooler-config", "JSON",
+            "pooling_type (CLS, LAST, MEAN or MAX), normalize and dimensions",
+            [&](const std::string& text) { parse_pooler_config(text, pooling); });
+}
+
 /// vLLM's flags that have nothing to do here, so that its command lines keep working.
 void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
   for (const char* flag :
@@ -343,6 +357,7 @@ command parse_command_line(std::vector<std::string> arguments) {
   add_reuse_flags(serve, options);
   add_prefill_flags(serve, options.prefill);
   add_adapter_flags(serve, options.adapters);
+  add_pooling_flags(serve, options.pooling);
   add_idle_flags(serve, options.idle_flags);
 
   selftest_options checks;

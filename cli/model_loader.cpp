@@ -8,6 +8,7 @@
 #include "base/format_bytes.hpp"
 #include "base/log.hpp"
 #include "cli/model_files.hpp"
+#include "cli/pooling_flags.hpp"
 #include "cli/rank_loader.hpp"
 #include "model/families.hpp"
 #include "text/grammar/grammar_cache.hpp"
@@ -30,7 +31,11 @@ weight_sources choose_weights(const tensor_store& files, const model_spec& spec,
 }
 
 model_spec read_spec(const serve_options& options, const model_files& files) {
-  return read_model_spec(files.read_config(), options.capacity.max_model_len);
+  const config settings = files.read_config();
+  model_spec spec = read_model_spec(settings, options.capacity.max_model_len);
+  choose_pooling(spec, settings, files.folder(), options.pooling);
+  check_flags_for_pooling(options, spec);
+  return spec;
 }
 
 void check_support(const serve_options& options, const device_stock& devices,
@@ -53,6 +58,9 @@ served_model describe(const serve_options& options, const model_files& files,
                      .eos_token_ids = generation.eos_token_ids,
                      .defaults = generation.defaults,
                      .tokenizer = std::make_shared<tokenizer>(files.read_tokenizer())};
+  if (spec.pooling) {
+    model.pooling = spec.pooling->rules;
+  }
   model.vocabulary = std::min(spec.embedding_rows, model.tokenizer->size());
   model.grammars = std::make_shared<grammar_cache>(*model.tokenizer, model.vocabulary);
   if (const auto eos = model.tokenizer->find(generation.eos_token)) {
@@ -126,6 +134,16 @@ void report_rope_factors(const model_spec& spec, int max_model_len) {
   }
 }
 
+void report_pooling(const serve_options& options, const model_spec& spec,
+                    const capacity_planner& planner) {
+  log_info(describe_pooling(*spec.pooling));
+  if (const int length = planner.shape().limits.length;
+      !options.capacity.max_model_len && length < spec.max_positions) {
+    log_info(fmt::format("an input may have {} tokens; --max-model-len allows up to {}", length,
+                         spec.max_positions));
+  }
+}
+
 void report_cache(const capacity_planner& planner, const capacity& room, const kv_shape& kv,
                   int replicas) {
   const std::int64_t blocks = room.limits.blocks;
@@ -159,8 +177,11 @@ loaded_model load_model(const serve_options& options) {
   model_spec spec = read_spec(options, *files);
   adapter_plan adapters = plan_adapters(options.adapters, spec);
   adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
-  const weight_sources weights =
-      choose_weights(*files->open_tensors(), spec, options.capacity.dtype, device.is_accelerator());
+  const auto tensors = files->open_tensors();
+  weight_sources weights =
+      choose_weights(*tensors, spec, options.capacity.dtype, device.is_accelerator());
+  weights.head = find_head(spec, *tensors, files->folder(),
+                           device.is_accelerator() ? weights.type() : number_type::f32);
   round_embedding_scale(
       spec, options.capacity.dtype.value_or(weights.token_embedding.parts.front().type));
   const std::vector<rank_plan> plans =
@@ -191,6 +212,9 @@ loaded_model load_model(const serve_options& options) {
   choice.explain();
   report_weights(plans, device);
   report_rope_factors(spec, room.max_model_len);
+  if (spec.pooling) {
+    report_pooling(options, spec, plans.front().planner);
+  }
   report_cache(plans.front().planner, room, description.kv, parallel.replicas);
   std::string fingerprint = hashing.valid() ? description.kv_fingerprint() : "";
   return {std::move(description), std::move(model), room.limits, std::move(fingerprint),

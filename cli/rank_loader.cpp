@@ -75,7 +75,8 @@ loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
   for (std::size_t rank = 0; rank < count; ++rank) {
     decoder_shape shape = plans[rank].planner.shape();
     shape.limits.vocabulary = tokens;
-    shape.limits.split = split_rule_of(parallel, is_accelerator);
+    shape.limits.split =
+        spec.needs_whole_runs() ? split_rule{} : split_rule_of(parallel, is_accelerator);
     placed.push_back(devices[rank].get());
     ranks.push_back(std::make_unique<decoder>(std::move(devices[rank]), spec, plans[rank].share,
                                               std::move(weights[rank]), shape));

@@ -12,6 +12,7 @@
 #include "cli/devices.hpp"
 #include "http/server.hpp"
 #include "model/hub/locate.hpp"
+#include "model/pooling.hpp"
 
 namespace troupe {
 
@@ -41,6 +42,7 @@ struct serve_options {
   prefill_options prefill;
   std::filesystem::path contexts_file;
   adapter_options adapters;
+  pooling_options pooling;
   server_options server;
   std::vector<std::string> idle_flags;  ///< Given, and accepted, but with nothing to do here.
 };

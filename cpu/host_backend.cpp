@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/assert.hpp"
+#include "base/pooling_steps.hpp"
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/host_limits.hpp"
 #include "cpu/scaled_sum.hpp"
@@ -267,6 +268,22 @@ void host_backend::join_columns(tensor_view out, tensor_view parts) {
 void host_backend::select_outputs(tensor_view out, tensor_view in, int first_output) {
   for_each_row(out.rows, [&](int row) {
     std::copy_n(in.row(step_->outputs[first_output + row].row), in.columns, out.row(row));
+  });
+}
+
+void host_backend::pool_outputs(tensor_view out, tensor_view in, int first_output,
+                                pooling_kind kind) {
+  for_each_row(out.rows, [&](int output) {
+    const batch_run& run = run_of(step_->outputs[first_output + output].row);
+    const row_range rows = pooled_rows({run.first_row, run.row_count}, kind);
+    float* pooled = out.row(output);
+    std::copy_n(in.row(rows.first), in.columns, pooled);
+    for (int row = rows.first + 1; row < rows.end(); ++row) {
+      std::transform(pooled, pooled + in.columns, in.row(row), pooled,
+                     [kind](float so_far, float value) { return pool_next(so_far, value, kind); });
+    }
+    std::transform(pooled, pooled + in.columns, pooled,
+                   [&](float value) { return pool_result(value, rows.count, kind); });
   });
 }
 

@@ -53,6 +53,7 @@ public:
   void mix_experts(tensor_view out, tensor_view in, tensor_view routes,
                    const expert_params& experts) override;
   void select_outputs(tensor_view out, tensor_view in, int first_output) override;
+  void pool_outputs(tensor_view out, tensor_view in, int first_output, pooling_kind kind) override;
   void join_columns(tensor_view out, tensor_view parts) override;
   void sample(tensor_view logits, int first_output) override;
   void read_out(tensor_view rows, const readout_params& params) override;

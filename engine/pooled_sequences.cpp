@@ -72,16 +72,18 @@ private:
   }
 
   std::vector<token_id> plain_tokens(const std::string& text) const {
-    return model_.tokenizer->encode(rules_.lowers_case ? to_lowercase(to_valid_utf8(text)) : text,
-                                    {.add_special_tokens = false,
-                                     .split_special_tokens = request_.encoding.split_special_tokens});
+    return model_.tokenizer->encode(
+        rules_.lowers_case ? to_lowercase(to_valid_utf8(text)) : text,
+        {.add_special_tokens = false,
+         .split_special_tokens = request_.encoding.split_special_tokens});
   }
 
   typed_tokens frame(int index) const {
     const prompt& input = request_.prompts[index];
     const auto* text = std::get_if<std::string>(&input);
     const frame_options options{
-        .add_special_tokens = text != nullptr && request_.encoding.add_special_tokens.value_or(true),
+        .add_special_tokens =
+            text != nullptr && request_.encoding.add_special_tokens.value_or(true),
         .most_tokens = most_tokens()};
     if (text == nullptr) {
       return {model_.tokenizer->frame(std::get<std::vector<token_id>>(input), options)};
@@ -98,9 +100,10 @@ private:
     if (rules_.token_types <= 1) {
       types.clear();
     } else if (!types.empty() && std::ranges::max(types) >= rules_.token_types) {
-      throw error(fmt::format("tokenizer.json gives a pair the token type {}, but the model has "
-                              "only {} types; the files belong to different models",
-                              std::ranges::max(types), rules_.token_types));
+      throw error(
+          fmt::format("tokenizer.json gives a pair the token type {}, but the model has "
+                      "only {} types; the files belong to different models",
+                      std::ranges::max(types), rules_.token_types));
     }
   }
 
@@ -146,7 +149,8 @@ std::vector<sequence_spec> build_pooled_sequences(const served_model& model,
       .scope = {.salt = request.cache_salt, .adapter = request.adapter_digest()},
       .adapter = request.adapter ? request.adapter->slot : no_adapter,
       .split = request.split,
-      .pooled = {.is_set = true, .is_whole = rules.needs_whole_runs(), .sees_ahead = rules.sees_ahead}};
+      .pooled = {
+          .is_set = true, .is_whole = rules.needs_whole_runs(), .sees_ahead = rules.sees_ahead}};
   const input_reader reader(model, request);
   std::vector<sequence_spec> sequences(request.prompts.size(), common);
   for (int index = 0; index < std::ssize(sequences); ++index) {

@@ -42,7 +42,8 @@ void describe_rows(const pooled_input& input, batch& into) {
 
 /// The device chooses no token for a pooled input.
 token_id stand_in_for(const std::vector<float>& vector) {
-  return std::ranges::all_of(vector, [](float value) { return std::isfinite(value); }) ? 0 : no_token;
+  return std::ranges::all_of(vector, [](float value) { return std::isfinite(value); }) ? 0
+                                                                                       : no_token;
 }
 
 }  // namespace

@@ -127,8 +127,8 @@ void share_among_owners(std::span<step_share> prompts, allowance left, const wor
   }
 }
 
-/// By priority, and then by the tokens that a run's tenant has ahead of it, so that tenants get equal
-/// parts. Among their oldest runs, the one that has waited longest is first.
+/// By priority, and then by the tokens that a run's tenant has ahead of it, so that tenants get
+/// equal parts. Among their oldest runs, the one that has waited longest is first.
 std::vector<scheduled_sequence*> whole_runs_in_line(std::span<scheduled_sequence* const> ready) {
   std::map<sequence_owner, std::int64_t> tokens_ahead;
   std::multimap<std::tuple<int, std::int64_t, int>, scheduled_sequence*> by_rank;
@@ -146,7 +146,8 @@ std::vector<scheduled_sequence*> whole_runs_in_line(std::span<scheduled_sequence
   return line;
 }
 
-/// The first in line is taken whatever it costs, so none starves. Others pass those that do not fit.
+/// The first in line is taken whatever it costs, so none starves. Others pass those that do not
+/// fit.
 step_composition compose_whole_runs(std::span<scheduled_sequence* const> ready, allowance budget,
                                     const work_model& costs) {
   step_composition step;

@@ -11,6 +11,7 @@
 #include "gpu/device_kv_storage.hpp"
 #include "gpu/device_matrix.hpp"
 #include "gpu/expert_mixer.hpp"
+#include "gpu/kernels/pooling.hpp"
 #include "gpu/kernels/rows.hpp"
 #include "gpu/kernels/version.hpp"
 #include "gpu/multiplier.hpp"
@@ -276,6 +277,10 @@ public:
 
   void select_outputs(tensor_view out, tensor_view in, int first_output) override {
     enqueue(stream(), select_job{step_, out, in, first_output});
+  }
+
+  void pool_outputs(tensor_view out, tensor_view in, int first_output, pooling_kind kind) override {
+    enqueue(stream(), pool_job{step_, out, in, first_output, kind});
   }
 
   void join_columns(tensor_view out, tensor_view parts) override {

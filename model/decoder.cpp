@@ -71,7 +71,7 @@ void decoder::warm_up() {
   }
   // Memory for readouts is taken at their first use. A team cannot wait that long: taking it may
   // wait for another rank's device, while that waits for this one's collective.
-  const sampling_params reading{.readouts = {true, true}};
+  const sampling_params reading{.readouts = {!parts_.spec.pooling, true}};
   if (device_->team() != nullptr) {
     step.outputs.front().params = &reading;
   }

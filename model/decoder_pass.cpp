@@ -16,7 +16,18 @@ constexpr rank_group team = rank_group::team;
 /// Alone, a rank can drop the rows that give no logits once the last layer has seen them. More
 /// outputs than slots are those of a scored prompt, for whose few other rows no room is kept.
 bool keeps_only_outputs(const decoder_parts& parts, step_extent extent) {
-  return parts.share.in_team.size == 1 && extent.outputs <= parts.limits.slots;
+  const auto& pooling = parts.spec.pooling;
+  const bool takes_one_row = !pooling || pooling->rules.kind == pooling_kind::first ||
+                             pooling->rules.kind == pooling_kind::last;
+  return takes_one_row && parts.share.in_team.size == 1 && extent.outputs <= parts.limits.slots;
+}
+
+void take_outputs(const decoder_parts& parts, tensor_view out, tensor_view in, int first_output) {
+  if (parts.spec.pooling) {
+    parts.device.pool_outputs(out, in, first_output, parts.spec.pooling->rules.kind);
+  } else {
+    parts.device.select_outputs(out, in, first_output);
+  }
 }
 
 /// One micro-batch's way through the model, in stages. A collective is the end of a stage.
@@ -61,6 +72,7 @@ private:
   static constexpr int stages_per_layer = 6;
 
   const device_weights::layer& weights() const { return parts_.weights.layers[layer_]; }
+  int kv_layer() const { return layer_ % parts_.spec.kv_layers(); }
   tensor_view whole(tensor_view room) const { return room.slice(0, extent_.rows); }
 
   void before_attention() {
@@ -76,7 +88,7 @@ private:
                            activation::none, updates_of(adapted_matrix::qkv));
     const int rope = parts_.spec.rope_of_layer[layer_];
     const rotation_tensors rotations = rope == no_rope ? rotation_tensors{} : room_.rotations[rope];
-    device_.store_heads(*parts_.kv, layer_, whole(room_.qkv),
+    device_.store_heads(*parts_.kv, kv_layer(), whole(room_.qkv),
                         {weights().query_norm, weights().key_norm, rotations.usual,
                          rotations.rebased, room_.rebased_queries, rows_.index()});
   }
@@ -90,7 +102,7 @@ private:
     }
     const bool drops_rows = is_last && keeps_only_outputs(parts_, extent_);
     if (rows_.rows().count > 0) {
-      device_.attend(whole(room_.attended), whole(room_.qkv), *parts_.kv, layer_,
+      device_.attend(whole(room_.attended), whole(room_.qkv), *parts_.kv, kv_layer(),
                      {parts_.spec.attention_scale, parts_.spec.windows[layer_],
                       room_.rebased_queries, rows_.index()});
       const tensor_view attended = drops_rows ? keep_outputs() : rows_.real(room_.attended);
@@ -118,8 +130,8 @@ private:
     rows_ = micro_batch(0, {extent_.outputs, extent_.outputs}, parts_.share);
     has_only_outputs_ = true;
     residual_ = room_.output_residual;
-    device_.select_outputs(rows_.real(residual_), whole(room_.residual), 0);
-    device_.select_outputs(rows_.real(room_.output_inputs), whole(room_.attended), 0);
+    take_outputs(parts_, rows_.real(residual_), whole(room_.residual), 0);
+    take_outputs(parts_, rows_.real(room_.output_inputs), whole(room_.attended), 0);
     return rows_.real(room_.output_inputs);
   }
 
@@ -198,7 +210,13 @@ private:
     if (update_norm_ != nullptr && update_norm_->weight != nullptr) {
       device_.normalize(update, update, {}, *update_norm_);
     }
-    device_.normalize(out, rows_.own(residual_), update, norm);
+    const tensor_view residual = rows_.own(residual_);
+    if (parts_.spec.encoder) {
+      device_.normalize(residual, residual, update, norm);
+      device_.normalize(out, residual, {}, {});
+    } else {
+      device_.normalize(out, residual, update, norm);
+    }
   }
 
   /// Completes each rank's own rows. Either way a row gets the same terms in the same order.
@@ -243,6 +261,10 @@ void embed(const decoder_parts& parts, int rows) {
     parts.device.embed(residual, *parts.weights.position_embedding,
                        {.index = batch_column::positions, .adds_to_output = true});
   }
+  if (parts.weights.token_type_embedding != nullptr) {
+    parts.device.embed(residual, *parts.weights.token_type_embedding,
+                       {.index = batch_column::token_types, .adds_to_output = true});
+  }
 }
 
 void make_rotations(const decoder_parts& parts, int rows) {
@@ -274,17 +296,31 @@ void make_logits(const decoder_parts& parts, tensor_view logits, tensor_view nor
   parts.device.join_columns(logits, all);
 }
 
+void run_head(const decoder_parts& parts, tensor_view pooled, int first_output) {
+  for (std::size_t index = 0; index < parts.weights.head.size(); ++index) {
+    const tensor_view result = parts.room.head[index].slice(0, pooled.rows);
+    parts.device.linear(result, pooled, *parts.weights.head[index],
+                        parts.spec.pooling->head[index].function);
+    pooled = result;
+  }
+  parts.device.read_out(pooled, {readout_kind::hidden_state, first_output});
+}
+
 /// Every rank of a replica draws the same tokens, and so has them for its next step.
 void run_choice(const decoder_parts& parts, step_extent extent) {
   const step_tensors& room = parts.room;
-  for (int done = 0; done < extent.outputs; done += room.logits.rows) {
-    const int rows = std::min(room.logits.rows, extent.outputs - done);
-    const tensor_view logits = room.logits.slice(0, rows);
+  for (int done = 0; done < extent.outputs; done += room.hidden_states.rows) {
+    const int rows = std::min(room.hidden_states.rows, extent.outputs - done);
     tensor_view hidden = room.normed.slice(done, rows);
     if (!keeps_only_outputs(parts, extent)) {
       hidden = room.hidden_states.slice(0, rows);
-      parts.device.select_outputs(hidden, room.normed.slice(0, extent.rows), done);
+      take_outputs(parts, hidden, room.normed.slice(0, extent.rows), done);
     }
+    if (parts.spec.pooling) {
+      run_head(parts, hidden, done);
+      continue;
+    }
+    const tensor_view logits = room.logits.slice(0, rows);
     make_logits(parts, logits, hidden);
     parts.device.sample(logits, done);
     parts.device.read_out(logits, {readout_kind::logits, done});

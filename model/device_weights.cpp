@@ -20,7 +20,11 @@ device_weights load_weights(backend& device, const model_spec& spec,
   device_weights weights{.token_embedding = matrix(sources.token_embedding),
                          .position_embedding = matrix(sources.position_embedding),
                          .final_norm = norm(sources.final_norm),
-                         .output = matrix(sources.output)};
+                         .output = matrix(sources.output),
+                         .token_type_embedding = matrix(sources.token_type_embedding)};
+  for (const matrix_source& source : sources.head) {
+    weights.head.push_back(matrix(source));
+  }
   for (const auto& layer : sources.layers) {
     weights.layers.push_back({.attention_norm = norm(layer.attention_norm),
                               .qkv = matrix(layer.qkv),

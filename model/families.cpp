@@ -6,6 +6,7 @@
 
 #include "base/kv_shape.hpp"
 #include "model/dense_families.hpp"
+#include "model/encoder_families.hpp"
 #include "model/expert_families.hpp"
 #include "model/llama_like.hpp"
 #include "model/rope.hpp"
@@ -67,6 +68,9 @@ constexpr auto families = std::to_array<family>({
     {"phi3", phi3},
     {"gemma3_text", gemma3_text},
     {"gpt2", gpt2},
+    {"bert", bert},
+    {"roberta", roberta},
+    {"xlm-roberta", roberta},
     {"granitemoe", granite_moe},
     {"mixtral", mixtral},
     {"qwen2_moe", qwen2_moe},

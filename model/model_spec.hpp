@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/expert_params.hpp"
 #include "base/operation_params.hpp"
+#include "model/pooling_spec.hpp"
 
 namespace troupe {
 
@@ -73,6 +75,17 @@ struct rope_spec {
 
 constexpr int no_rope = -1;
 
+/// An encoder's tokens see both ways, and its norms replace the residual. The one that closes a
+/// layer, or the embeddings, serves as the next `attention_norm`, or as the `final_norm`.
+struct encoder_spec {
+  int token_types = 0;
+  int position_offset = 0;  ///< The rows of the positions' table before the first that is used.
+  std::string token_type_embedding;
+  std::string embedding_norm;
+  std::string closing_norm;
+  std::vector<head_layer> classifier;  ///< As a checkpoint with one would hold it.
+};
+
 /// All that the forward pass knows of a model. A family is a function that fills this in.
 struct model_spec {
   int layers = 0;
@@ -99,6 +112,9 @@ struct model_spec {
   std::vector<int> windows;        ///< By layer; 0 sees everything.
   expert_spec experts;
 
+  std::optional<encoder_spec> encoder;
+  std::optional<pooling_spec> pooling;  ///< Absent if the model generates.
+
   weight_names names;
   /// Tells apart the models that one checkpoint can be served as, whose KV cannot be exchanged.
   std::string variant;
@@ -124,6 +140,10 @@ struct model_spec {
     }
     return rows * hidden_size;
   }
+
+  bool needs_whole_runs() const { return pooling && pooling->rules.needs_whole_runs(); }
+  /// No later run reads the KV of a whole one, so all layers can use the same room.
+  int kv_layers() const { return needs_whole_runs() ? 1 : layers; }
 
   std::int64_t embedding_weights() const { return std::int64_t{embedding_rows} * hidden_size; }
 };

@@ -30,7 +30,14 @@ std::string tensor_name(std::string_view module, char half) {
   return fmt::format("base_model.model.{}.lora_{}.weight", module, half);
 }
 
-std::vector<target> targets_of(const model_spec& spec) {
+/// An embedding model is mostly tuned bare, and its modules then lack the prefix.
+std::string prefix_in(const safetensors_file& file, const model_spec& spec) {
+  const std::string bare = "base_model.model." + spec.names.layer;
+  const auto is_bare = [&](const auto& entry) { return entry.first.starts_with(bare); };
+  return spec.pooling && std::ranges::any_of(file.entries(), is_bare) ? "" : spec.names.prefix;
+}
+
+std::vector<target> targets_of(const model_spec& spec, const std::string& prefix) {
   const weight_names& names = spec.names;
   std::vector<target> targets;
   for (int layer = 0; layer < spec.layers; ++layer) {
@@ -42,7 +49,7 @@ std::vector<target> targets_of(const model_spec& spec) {
       int first = 0;
       for (std::size_t part = 0; part < rows.size(); first += rows[part++]) {
         targets.push_back(
-            {fmt::format("{}{}{}.{}", names.prefix, names.layer, layer, parts.modules.at(part)),
+            {fmt::format("{}{}{}.{}", prefix, names.layer, layer, parts.modules.at(part)),
              {layer, matrix, first, rows[part], inputs}});
       }
     };
@@ -115,7 +122,7 @@ std::vector<float> read_finite(const stored_tensor& tensor, const std::string& n
 
 peft_adapter::peft_adapter(const adapter_files& files, const model_spec& spec, int max_rank) {
   const safetensors_file file(files.weights);
-  std::vector<target> targets = targets_of(spec);
+  std::vector<target> targets = targets_of(spec, prefix_in(file, spec));
   std::erase_if(targets, [&](const target& each) {
     return !file.entries().contains(tensor_name(each.module, 'A')) &&
            !file.entries().contains(tensor_name(each.module, 'B'));

@@ -4,6 +4,21 @@
 
 namespace troupe {
 
+namespace {
+
+std::vector<tensor_view> make_head(const model_spec& spec, const decoder_shape& shape,
+                                   const step_tensors::allocator& allocate) {
+  std::vector<tensor_view> results;
+  for (std::size_t index = 0; spec.pooling && index < spec.pooling->head.size(); ++index) {
+    const bool is_last = index + 1 == spec.pooling->head.size();
+    results.push_back(allocate(shape.logit_rows, spec.pooling->head[index].outputs,
+                               is_last ? number_type::f32 : shape.input_type));
+  }
+  return results;
+}
+
+}  // namespace
+
 step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
                                 const decoder_shape& shape, const allocator& allocate) {
   constexpr auto f32 = number_type::f32;
@@ -14,6 +29,7 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
   const int rows = round_up(shape.limits.rows, tensor_ranks);
   const int team_rows = rows * (share.in_team.size / tensor_ranks);
   const int outputs = share.in_team.size == 1 ? shape.limits.slots : 0;
+  const int logit_rows = spec.pooling ? 0 : shape.logit_rows;
   const int hidden = spec.hidden_size;
   const int queries = share.heads.count * spec.head_size;
   int inner = 0;
@@ -44,8 +60,9 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
           .output_inputs = make(outputs, queries, shape.input_type),
           .hidden_states = make(shape.logit_rows, hidden, shape.input_type),
           .logit_parts =
-              make(tensor_ranks > 1 ? tensor_ranks * shape.logit_rows : 0, share.most_entries, f32),
-          .logits = make(shape.logit_rows, spec.embedding_rows, f32)};
+              make(tensor_ranks > 1 ? tensor_ranks * logit_rows : 0, share.most_entries, f32),
+          .logits = make(logit_rows, spec.embedding_rows, f32),
+          .head = make_head(spec, shape, allocate)};
 }
 
 std::size_t step_tensors::size_bytes(const model_spec& spec, const rank_share& share,

@@ -56,6 +56,7 @@ struct step_tensors {
   tensor_view hidden_states;
   tensor_view logit_parts;
   tensor_view logits;
+  std::vector<tensor_view> head;  ///< In place of those two, for each of a pooling head's layers.
 };
 
 }  // namespace troupe

@@ -59,6 +59,7 @@ weight_sources cut_share(weight_sources whole, const model_spec& spec, const ran
   keep_outputs(whole.output, {share.entries});
   if (share.in_replica.index > 0) {
     whole.position_embedding = {};
+    whole.token_type_embedding = {};
   }
   const auto columns_of = [&](row_range heads) {
     return row_range{heads.first * spec.head_size, heads.count * spec.head_size};

@@ -24,7 +24,8 @@ class weight_finder {
 public:
   weight_finder(const tensor_store& files, const model_spec& spec, std::optional<number_type> type)
       : files_(files), spec_(spec), names_(spec.names), type_(type) {
-    const bool is_bare = files.contains(names_.final_norm + ".weight");
+    const bool is_bare =
+        files.contains((spec.encoder ? names_.token_embedding : names_.final_norm) + ".weight");
     prefix_ = is_bare ? "" : names_.prefix;
   }
 
@@ -36,12 +37,15 @@ public:
                              files_.contains(names_.output + ".weight");
     found.token_embedding = table(only_output ? names_.output : embedding, spec_.embedding_rows);
     if (!names_.position_embedding.empty()) {
-      found.position_embedding = table(prefix_ + names_.position_embedding, spec_.max_positions);
+      found.position_embedding = positions();
     }
     for (int layer = 0; layer < spec_.layers; ++layer) {
       found.layers.push_back(find_layer(layer));
     }
     found.final_norm = norm(prefix_, names_.final_norm, spec_.hidden_size);
+    if (spec_.encoder) {
+      find_encoder_parts(*spec_.encoder, found);
+    }
     // The output matrix may be the embedding too, so the norm before it takes the logits' scale.
     for (float& weight : found.final_norm.weight) {
       weight *= spec_.logit_scale;
@@ -53,6 +57,24 @@ public:
   }
 
 private:
+  matrix_source positions() const {
+    const int offset = spec_.encoder ? spec_.encoder->position_offset : 0;
+    matrix_source source = table(prefix_ + names_.position_embedding, offset + spec_.max_positions);
+    source.parts.front() = source.parts.front().cut_rows(offset, spec_.max_positions);
+    return source;
+  }
+
+  void find_encoder_parts(const encoder_spec& encoder, weight_sources& into) const {
+    into.token_type_embedding = table(prefix_ + encoder.token_type_embedding, encoder.token_types);
+    norm_source latest = norm(prefix_, encoder.embedding_norm, spec_.hidden_size);
+    for (int index = 0; index < spec_.layers; ++index) {
+      const std::string layer = fmt::format("{}{}{}.", prefix_, names_.layer, index);
+      into.layers[index].attention_norm = std::move(latest);
+      latest = norm(layer, encoder.closing_norm, spec_.hidden_size);
+    }
+    into.final_norm = std::move(latest);
+  }
+
   weight_sources::layer find_layer(int index) const {
     const std::string layer = fmt::format("{}{}{}.", prefix_, names_.layer, index);
     const int hidden = spec_.hidden_size;
@@ -105,28 +127,24 @@ private:
   }
 
   stored_tensor tensor(const std::string& name, const std::vector<std::int64_t>& shape) const {
-    stored_tensor found = files_.tensor(name);
-    if (found.shape != shape) {
-      throw error(
-          fmt::format("the tensor {} has the shape [{}], but config.json calls for [{}]; "
-                      "the files belong to different models",
-                      name, fmt::join(found.shape, ", "), fmt::join(shape, ", ")));
-    }
-    return found;
+    return shaped_tensor(files_, name, shape);
   }
 
   norm_source norm(const std::string& scope, const std::string& name, int size) const {
     if (name.empty()) {
       return {};
     }
-    norm_source found{.weight = read_floats(tensor(scope + name + ".weight", {size}))};
+    // The first BERTs keep TensorFlow's names.
+    const bool is_old = files_.contains(scope + name + ".gamma");
+    norm_source found{
+        .weight = read_floats(tensor(scope + name + (is_old ? ".gamma" : ".weight"), {size}))};
     if (spec_.norms_add_one) {
       for (float& weight : found.weight) {
         weight += 1;
       }
     }
     if (spec_.norm == norm_kind::layer) {
-      found.bias = read_floats(tensor(scope + name + ".bias", {size}));
+      found.bias = read_floats(tensor(scope + name + (is_old ? ".beta" : ".bias"), {size}));
     }
     return found;
   }
@@ -195,6 +213,10 @@ private:
 std::size_t weight_sources::size_bytes() const {
   std::size_t total =
       token_embedding.size_bytes() + position_embedding.size_bytes() + output.size_bytes();
+  total += token_type_embedding.size_bytes();
+  for (const matrix_source& matrix : head) {
+    total += matrix.size_bytes();
+  }
   for (const layer& each : layers) {
     for (const auto* matrix :
          {&each.qkv, &each.attention_output, &each.up, &each.down, &each.router}) {
@@ -205,6 +227,18 @@ std::size_t weight_sources::size_bytes() const {
     }
   }
   return total;
+}
+
+stored_tensor shaped_tensor(const tensor_store& files, const std::string& name,
+                            const std::vector<std::int64_t>& shape) {
+  stored_tensor found = files.tensor(name);
+  if (found.shape != shape) {
+    throw error(
+        fmt::format("the tensor {} has the shape [{}], but config.json calls for [{}]; "
+                    "the files belong to different models",
+                    name, fmt::join(found.shape, ", "), fmt::join(shape, ", ")));
+  }
+  return found;
 }
 
 weight_sources find_weights(const tensor_store& files, const model_spec& spec,

@@ -34,6 +34,8 @@ struct weight_set {
   std::vector<layer> layers;
   Norm final_norm;
   Matrix output;  ///< Absent if it is tied to `token_embedding`.
+  Matrix token_type_embedding;
+  std::vector<Matrix> head;  ///< For pooled rows. Each rank has all of it.
 };
 
 struct norm_source {
@@ -49,6 +51,10 @@ struct weight_sources
 
   number_type type() const { return layers.front().qkv.type; }
 };
+
+/// Throws `error` unless the tensor is there, with that shape.
+stored_tensor shaped_tensor(const tensor_store& files, const std::string& name,
+                            const std::vector<std::int64_t>& shape);
 
 /// Finds every tensor that `spec` names and checks its shape, before any large one is read.
 /// Matrices are to be held as `type`, or else as they are stored.

@@ -36,6 +36,7 @@ constexpr auto checks = std::to_array<named_check>({
     {"mix_experts", check_mix_experts},
     {"experts_invariance", check_experts_invariance},
     {"select_outputs", check_select_outputs},
+    {"pool_outputs", check_pool_outputs},
     {"join_columns", check_join_columns},
     {"sample", check_sample},
     {"sample_penalties", check_sample_penalties},

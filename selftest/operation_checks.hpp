@@ -9,6 +9,7 @@ void check_rotations(examination& exam);
 void check_normalize(examination& exam);
 void check_normalize_invariance(examination& exam);
 void check_select_outputs(examination& exam);
+void check_pool_outputs(examination& exam);
 void check_join_columns(examination& exam);
 
 void check_load_matrix(examination& exam);

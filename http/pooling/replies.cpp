@@ -102,7 +102,8 @@ std::vector<double> scores_of(const vector_list& vectors, const pair_scoring& sc
       const double logit = own.front();
       scores.push_back(scoring.has_sigmoid ? 1 / (1 + std::exp(-logit)) : logit);
     } else {
-      const auto query = std::span(vectors[scoring.query_vectors > 1 ? index : 0]).first(own.size());
+      const auto query =
+          std::span(vectors[scoring.query_vectors > 1 ? index : 0]).first(own.size());
       scores.push_back(dot(query, own) / (length_of(query) * length_of(own)));
     }
   }

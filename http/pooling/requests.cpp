@@ -77,9 +77,10 @@ vector_form read_vector_form(const field& body, const pooling_rules& rules) {
   }
   // vLLM has had both names for it.
   const bool normalizes = body["normalize"].boolean().value_or(rules.normalizes);
-  return {.dimensions = body["dimensions"].integer(1, rules.width).value_or(usual_dimensions(rules)),
-          .normalizes = body["use_activation"].boolean().value_or(normalizes),
-          .is_base64 = format && format.text() == "base64"};
+  return {
+      .dimensions = body["dimensions"].integer(1, rules.width).value_or(usual_dimensions(rules)),
+      .normalizes = body["use_activation"].boolean().value_or(normalizes),
+      .is_base64 = format && format.text() == "base64"};
 }
 
 /// A string, or a list of strings or of objects with a `text`.

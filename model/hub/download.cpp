@@ -11,10 +11,13 @@
 #include "base/log.hpp"
 #include "model/adapter_files.hpp"
 #include "model/checkpoint.hpp"
+#include "model/config.hpp"
+#include "model/encoder_families.hpp"
 #include "model/hub/content_hash.hpp"
 #include "model/hub/file_lock.hpp"
 #include "model/hub/names.hpp"
 #include "model/hub/progress.hpp"
+#include "model/sentence_modules.hpp"
 
 namespace troupe {
 namespace {
@@ -35,13 +38,24 @@ std::uint64_t size_or_zero(const fs::path& path) {
   return failure ? 0 : size_bytes;
 }
 
+/// transformers fetches no modules, and without them an encoder would pool in the wrong way.
+bool knows_its_modules(const fs::path& snapshot) {
+  if (is_file(snapshot / module_list_name)) {
+    return std::ranges::all_of(module_file_names(snapshot),
+                               [&](const std::string& name) { return is_file(snapshot / name); });
+  }
+  const fs::path absent = snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
+  return is_file(absent / module_list_name) ||
+         !is_encoder_family(config::read(snapshot / "config.json").text("model_type", ""));
+}
+
 }  // namespace
 
 bool is_complete_snapshot(const fs::path& folder) {
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const std::vector<std::string> weights = weight_file_names(folder);
   return has("config.json") && has("tokenizer.json") && !weights.empty() &&
-         std::ranges::all_of(weights, has);
+         std::ranges::all_of(weights, has) && knows_its_modules(folder);
 }
 
 model_download::model_download(const hub_settings& settings, const model_reference& model,
@@ -57,6 +71,7 @@ fs::path model_download::run(const support_check& check_support) {
   for (const char* name : optional_files) {
     fetch_text_file(name);
   }
+  fetch_sentence_modules();
   constexpr std::string_view way_out = "choose a copy of the model that has one";
   if (!fetch_text_file("config.json")) {
     throw lacks("config.json", way_out);
@@ -112,6 +127,30 @@ bool model_download::fetch_text_file(const std::string& name) {
   }
   fetch(*file, [](std::uint64_t, std::uint64_t) {});
   return true;
+}
+
+void model_download::fetch_sentence_modules() {
+  if (!is_file(snapshot_ / module_list_name) && !look_up(module_list_name)) {
+    return;
+  }
+  fetch_text_file(sentence_settings_name);
+  fetch_text_file(input_settings_name);
+  fetch_text_file(module_list_name);
+  for (const std::string& name : module_file_names(snapshot_)) {
+    if (is_file(snapshot_ / name)) {
+      continue;
+    }
+    const auto file = look_up(name);
+    if (!file) {
+      throw lacks(in_quotes(name) + ", which one of its modules needs",
+                  "choose another --revision");
+    }
+    if (name.ends_with(".json")) {
+      fetch_text_file(name);
+    } else {
+      fetch_weights({*file});
+    }
+  }
 }
 
 std::vector<remote_file> model_download::missing_weights() {

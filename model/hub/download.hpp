@@ -31,6 +31,7 @@ private:
 
   std::optional<remote_file> look_up(const std::string& name);
   bool fetch_text_file(const std::string& name);
+  void fetch_sentence_modules();
   std::vector<remote_file> missing_weights();
   void fetch_weights(const std::vector<remote_file>& files);
   void check_free_space(const std::vector<remote_file>& files) const;

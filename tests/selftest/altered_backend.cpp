@@ -205,6 +205,11 @@ public:
     finish("select_outputs", out);
   }
 
+  void pool_outputs(tensor_view out, tensor_view in, int first_output, pooling_kind kind) override {
+    plain_->pool_outputs(out, in, first_output, kind);
+    finish("pool_outputs", out);
+  }
+
   void sample(tensor_view logits, int first_output) override {
     plain_->sample(logits, first_output);
   }

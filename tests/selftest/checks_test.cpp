@@ -101,6 +101,17 @@ TEST_CASE("a device's error fails the check, with its message and its case") {
   CHECK_THAT(found, mentions("the device fell off the bus"));
 }
 
+TEST_CASE("a pooled row that is off, or depends on the batch, is found") {
+  const auto finds = [](void (*fault)(tensor_view)) {
+    return catches("pool_outputs", after("pool_outputs", fault));
+  };
+  CHECK(finds([](tensor_view out) { out.row(out.rows - 1)[out.columns - 1] *= 1.001F; }));
+  CHECK(finds([](tensor_view out) { out.row(0)[0] = NAN; }));
+  CHECK(finds([](tensor_view out) {
+    out.row(0)[0] = out.rows == 1 ? std::nextafter(out.row(0)[0], INFINITY) : out.row(0)[0];
+  }));
+}
+
 TEST_CASE("a matrix with its parts out of order is found") {
   CHECK(catches("load_matrix",
                 {.matrix = [](matrix_source& source) { std::ranges::reverse(source.parts); }}));

@@ -248,7 +248,9 @@ std::vector<pair_piece> read_pair_template(const setting& step) try {
   const auto holds = [&](token_id text) {
     return std::ranges::count(pieces, text, &pair_piece::token) == 1;
   };
-  return holds(pair_piece::first_text) && holds(pair_piece::second_text) ? pieces : std::vector<pair_piece>();
+  return holds(pair_piece::first_text) && holds(pair_piece::second_text)
+             ? pieces
+             : std::vector<pair_piece>();
 } catch (const error&) {
   return {};
 }
