@@ -31,7 +31,7 @@ public:
   input_reader(const served_model& model, const generation_request& request)
       : model_(model), rules_(*model.pooling), request_(request), wish_(*request.pooling) {
     for (const std::string& query : wish_.queries) {
-      queries_.push_back(plain_tokens(query));
+      queries_.push_back(plain_tokens(wish_.prefix + query));
     }
   }
 

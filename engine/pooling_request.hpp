@@ -9,7 +9,7 @@ namespace troupe {
 struct pooling_request {
   /// For a cross-encoder, the text that goes before each prompt: one for all, or one for each.
   std::vector<std::string> queries;
-  std::string prefix;  ///< Of each text, where there are no queries.
+  std::string prefix;  ///< Of the first text of each input.
 
   // For errors: the field that the prompts come from, but for so many first ones from another.
   std::string field;
