@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/assert.hpp"
+#include "base/seeing_ahead.hpp"
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/host_limits.hpp"
 #include "cpu/scaled_sum.hpp"
@@ -93,8 +94,7 @@ void host_backend::submit(const batch& step, const forward_pass& forward) {
   for (int run = 0; run < std::ssize(step.runs); ++run) {
     run_of_row_.insert(run_of_row_.end(), step.runs[run].row_count, run);
   }
-  extent_ =
-      limits_.split.extent_of(step.rows(), static_cast<int>(step.outputs.size()), step.round());
+  extent_ = extent_of(step, limits_.split);
   open_step& opened = open_steps_.emplace_back();
   opened.choices.resize(extent_.outputs);
   opened.expert_tokens.resize(limits_.experts);
@@ -136,12 +136,18 @@ std::vector<std::int64_t> host_backend::take_expert_tokens() {
 void host_backend::embed(tensor_view out, const weight_matrix& table, const embed_params& params) {
   TROUPE_ASSERT(params.scale == 1 || !params.adds_to_output);
   const auto& entries = static_cast<const host_matrix&>(table);
-  const auto& indices = params.index == batch_column::tokens ? tokens_ : step_->positions;
+  const auto index_of = [&](int row) {
+    if (params.index == batch_column::token_types) {
+      return step_->token_types.empty() ? 0 : step_->token_types[row];
+    }
+    return params.index == batch_column::tokens ? tokens_[row] : step_->positions[row];
+  };
   for_each_row(out.rows, [&](int row) {
     if (!params.adds_to_output) {
       std::fill_n(out.row(row), out.columns, 0.0F);
     }
-    if (const int entry = indices[row] - params.first_entry; entry >= 0 && entry < entries.rows()) {
+    if (const int entry = index_of(row) - params.first_entry;
+        entry >= 0 && entry < entries.rows()) {
       entries.add_row(entry, out.row(row));
       scale_row(out.row(row), out.columns, params.scale);
     }

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/scaled_row.hpp"
+#include "base/seeing_ahead.hpp"
 #include "cpu/host_backend.hpp"
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/kernel_version.hpp"
@@ -114,9 +115,16 @@ struct cached_head {
   }
 };
 
-void attend_head(float* out, const float* query, const float* rebased_query,
-                 const cached_head& head, const window_view& window, int position,
-                 const attention_params& params) {
+struct plain_query {
+  const float* numbers;
+  const float* rebased;
+  int position;
+  int last_seen;
+  double sink;  ///< Minus infinity if it has none.
+};
+
+void attend_head(float* out, const plain_query& query, const cached_head& head,
+                 const window_view& window, const attention_params& params) {
   std::vector<int> places;
   std::vector<double> weights;
   const auto see = [&](int first, int end, const float* by) {
@@ -126,10 +134,15 @@ void attend_head(float* out, const float* query, const float* rebased_query,
       for (int i = 0; i < head.shape.head_size; ++i) {
         score += double{params.scale} * by[i] * head.key(place, i);
       }
+      if (params.soft_cap != 0) {
+        score = params.soft_cap * std::tanh(score / params.soft_cap);
+      }
     }
   };
-  see(window.first_kept(position, params.window), window.keep, rebased_query);
-  see(window.first_recent(position, params.window), window.place(position) + 1, query);
+  see(window.first_kept(query.position, params.window), window.keep, query.rebased);
+  see(window.first_recent(query.position, params.window), window.place(query.last_seen) + 1,
+      query.numbers);
+  weights.push_back(query.sink);
   const double best = *std::ranges::max_element(weights);
   for (double& weight : weights) {
     weight = std::exp(weight - best);
@@ -269,9 +282,12 @@ public:
       for (int head = 0; head < query_heads; ++head) {
         const cached_head cached{storage.pages(run_of(row), layer, head / group), storage.shape()};
         const window_view& window = run_of(row).window;
-        attend_head(out.row(row) + head * size, qkv.row(row) + head * size,
-                    window.has_wrapped() ? params.rebased_queries.row(row) + head * size : nullptr,
-                    cached, window, step().positions[row], params);
+        const plain_query query{
+            qkv.row(row) + head * size,
+            window.has_wrapped() ? params.rebased_queries.row(row) + head * size : nullptr,
+            step().positions[row], last_seen_of(step())[row],
+            params.sinks != nullptr ? params.sinks[head] : -INFINITY};
+        attend_head(out.row(row) + head * size, query, cached, window, params);
       }
     });
   }

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/arithmetic.hpp"
+#include "base/seeing_ahead.hpp"
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/kernel_version.hpp"
 #include "cpu/packed_matrix.hpp"
@@ -141,6 +142,8 @@ public:
                        .first_query = first,
                        .query_count = count,
                        .first_position = run->first_position,
+                       .last_seen = &last_seen_of(step())[run->first_row],
+                       .first_head = head * group,
                        .window = run->window,
                        .queries = own_part(qkv),
                        .rebased_queries = run->window.has_wrapped()

@@ -49,7 +49,8 @@ void attention_planner::cut_runs(std::span<const batch_run> runs, int split_row)
 }
 
 std::span<const attention_task> attention_planner::plan(std::span<const batch_run> runs,
-                                                        int split_row) {
+                                                        int split_row,
+                                                        std::span<const int> last_seen) {
   cut_runs(runs, split_row);
   // Decoded tokens get their partials first, the longest contexts before the others.
   std::ranges::sort(runs_, std::greater{}, [](const batch_run& run) {
@@ -73,8 +74,10 @@ std::span<const attention_task> attention_planner::plan(std::span<const batch_ru
     }
     for (int first = 0; first < queries; first += task_queries) {
       const int count = std::min(task_queries, queries - first);
-      sized_.push_back({{run.first_row, first, count},
-                        run.window.place(run.first_position) + divide_up(first + count, group_)});
+      const int token = (first + count - 1) / group_;
+      const int last =
+          last_seen.empty() ? run.first_position + token : last_seen[run.first_row + token];
+      sized_.push_back({{run.first_row, first, count}, run.window.place(last) + 1});
     }
   }
   std::ranges::sort(sized_, std::greater{}, [split_row](const sized_task& sized) {

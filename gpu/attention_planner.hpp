@@ -20,7 +20,8 @@ public:
 
   /// By micro-batch, and in each the longest first, which evens out the blocks' shares. Valid until
   /// the next call.
-  std::span<const attention_task> plan(std::span<const batch_run> runs, int split_row = 0);
+  std::span<const attention_task> plan(std::span<const batch_run> runs, int split_row = 0,
+                                       std::span<const int> last_seen = {});
 
 private:
   struct sized_task {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/assert.hpp"
+#include "base/seeing_ahead.hpp"
 #include "gpu/attention_memory.hpp"
 #include "gpu/attention_planner.hpp"
 #include "gpu/check.hpp"
@@ -160,13 +161,11 @@ public:
 
   void submit(const batch& step, const forward_pass& forward) override {
     bind_thread();
-    const auto outputs = static_cast<int>(step.outputs.size());
     // The round alone decides, so that all ranks of a team make the same collectives.
     const step_round round = step.round();
     const int padded = round.only_decodes ? graphs_.size_for(round.rows) : 0;
     is_replayed_ = padded > 0;
-    extent_ = is_replayed_ ? graph_extent(padded)
-                           : steps_->limits.split.extent_of(step.rows(), outputs, round);
+    extent_ = is_replayed_ ? graph_extent(padded) : extent_of(step, steps_->limits.split);
     // NCCL wants the same graph on all ranks, and a replica does not know the others' adapters.
     applies_adapters_ = adapters_ && (has_adapters(step) || (is_replayed_ && step.agreed_round));
     or_give_up_step([&] {
@@ -176,7 +175,8 @@ public:
       for (const sample_request& request : step.outputs) {
         steps_->sampler.prepare(request, step.positions[request.row], uploader_);
       }
-      steps_->queue.begin(step, extent_, steps_->planner.plan(step.runs, extent_.split_row));
+      steps_->queue.begin(step, extent_,
+                          steps_->planner.plan(step.runs, extent_.split_row, step.last_seen));
       if (step.has_late_masks) {
         launch(step_part::layers, forward);
       } else {

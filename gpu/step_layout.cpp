@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/assert.hpp"
+#include "base/seeing_ahead.hpp"
 
 namespace troupe::gpu {
 namespace {
@@ -110,7 +111,13 @@ std::size_t step_layout::write(std::span<std::byte> buffer, step_header header, 
     const std::size_t blocks = divide_up(run.end_place(), limits.kv.block_tokens);
     const int blocks_at = pool.add(run.blocks.first(std::min(blocks, run.blocks.size())));
     for (int row = run.first_row; row < run.first_row + run.row_count; ++row) {
-      rows[row] = {step.tokens[row], step.positions[row], blocks_at, run.adapter, run.window};
+      rows[row] = {step.tokens[row],
+                   step.positions[row],
+                   blocks_at,
+                   run.adapter,
+                   run.window,
+                   last_seen_of(step)[row],
+                   step.token_types.empty() ? 0 : step.token_types[row]};
     }
   }
   auto* outputs = reinterpret_cast<step_output*>(buffer.data() + outputs_offset);

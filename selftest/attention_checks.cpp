@@ -41,6 +41,7 @@ table attention_bounds(const attention_case& shape, const attention_result& expe
     if (spread > 0) {
       error += sum_error(shape.head_size) * spread * std::sqrt(shape.head_size);
       error += roundoff * (2 + spread);
+      error += 4 * FLT_EPSILON * shape.soft_cap;  // A hyperbolic tangent's error is absolute.
     }
     for (float& bound : std::span(bounds.values).subspan(first, shape.head_size)) {
       bound = bound_when_stored(error, bound, is_accelerator ? shape.out_type() : f32);
@@ -90,14 +91,15 @@ attention_case real_case(const model_shape& model, std::vector<sequence_lengths>
 }
 
 /// Each sequence alone, in short runs and long ones. After 500 cached tokens, those at positions
-/// 511 and 512 are each a run of their own.
+/// 511 and 512 are each a run of their own. A run goes on to the end of a span.
 table attend_in_pieces(attention_rig& device, const attention_case& shape) {
   constexpr std::array counts = {1, 10, 1, 1, 2, 33, 1, 129};
   table out;
   for (int sequence = 0; sequence < std::ssize(shape.sequences); ++sequence) {
     const sequence_lengths lengths = shape.sequences[sequence];
     for (int turn = 0, first = lengths.cached; first < lengths.total(); ++turn) {
-      const int count = std::min(counts[turn % counts.size()], lengths.total() - first);
+      const int end = std::min(first + counts[turn % counts.size()], lengths.total());
+      const int count = shape.last_seen(sequence, end - 1) + 1 - first;
       out.append(device.attend({{sequence, first, count}}).out);
       first += count;
     }
@@ -208,8 +210,58 @@ void check_attend(examination& exam) {
   compare_with_twin(exam, cases);
 }
 
+void check_caps_and_sinks(examination& exam) {
+  std::vector<attention_case> cases = {
+      {.sequences = {{0, 19}, {40, 1}}, .group = 2, .soft_cap = 2},
+      {.sequences = {{0, 19}, {40, 1}}, .kv_heads = 2, .group = 3, .has_sinks = true},
+      {.sequences = {{60, 9}}, .head_size = 144, .type = f16, .sharpness = 150, .soft_cap = 50},
+      {.sequences = {{0, 25}, {513, 1}},
+       .kv_heads = 2,
+       .group = 3,
+       .head_size = 64,
+       .type = bf16,
+       .window = 300,
+       .soft_cap = 3,
+       .has_sinks = true},
+      {.sequences = {{30, 5}}, .group = 3, .type = int8, .soft_cap = 3, .has_sinks = true},
+  };
+  if (exam.is_full()) {
+    cases.push_back(real_case(exam.real_model(), {{2100, 1}, {500, 70}}));
+    cases.back().soft_cap = 5;
+    cases.back().has_sinks = true;
+  }
+  compare_with_twin(exam, cases);
+}
+
+void check_spans(examination& exam) {
+  constexpr row_range everything{0, 1 << 20};
+  std::vector<attention_case> cases = {
+      {.sequences = {{0, 10}, {0, 1}, {0, 35}}, .kv_heads = 2, .spans = {everything}},
+      {.sequences = {{0, 70}, {0, 17}}, .head_size = 32, .type = f16, .spans = {everything}},
+      {.sequences = {{3, 40}}, .group = 3, .type = fp8, .window = 9, .spans = {{5, 2}, {12, 25}}},
+      {.sequences = {{500, 20}}, .group = 2, .type = bf16, .spans = {{505, 12}}},
+      {.sequences = {{500, 70}}, .head_size = 64, .type = f16, .spans = {{502, 60}}},
+  };
+  if (exam.is_full()) {
+    cases.push_back({.sequences = {{0, 512}, {0, 10}, {0, 129}},
+                     .kv_heads = 12,
+                     .head_size = 32,
+                     .type = f16,
+                     .spans = {everything}});
+    cases.push_back(real_case(exam.real_model(), {{100, 600}, {900, 1}}));
+    cases.back().spans = {{120, 256}, {400, 256}};
+  }
+  compare_with_twin(exam, cases);
+}
+
 void check_attend_invariance(examination& exam) {
   std::vector<attention_case> cases = {
+      {.sequences = {{500, 40}},
+       .group = 2,
+       .type = f16,
+       .soft_cap = 3,
+       .has_sinks = true,
+       .spans = {{508, 7}, {520, 15}}},
       {.sequences = {{0, 19}, {0, 1}, {3, 3}}, .kv_heads = 2, .group = 2, .head_size = 32},
       {.sequences = {{20, 50}, {9, 1}},
        .group = 7,
@@ -250,6 +302,9 @@ void check_micro_batches(examination& exam) {
       {.sequences = {{20, 1}, {3, 1}}, .type = f16, .rotated_size = 16},
       {.sequences = {{0, 45}, {9, 1}}, .group = 3, .type = int8, .window = 21, .rotated_size = 8},
       {.sequences = {{513, 1}, {510, 5}}, .group = 2, .type = bf16, .narrows = true},
+      // It would fall in a span, and then it falls just after one.
+      {.sequences = {{0, 12}}, .type = f16, .spans = {{4, 5}}},
+      {.sequences = {{0, 12}}, .type = f16, .spans = {{2, 4}, {6, 3}}},
   };
   if (exam.is_full()) {
     cases.push_back(real_case(exam.real_model(), {{700, 1}, {1000, 600}, {4084, 1}}));

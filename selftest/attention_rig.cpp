@@ -8,6 +8,7 @@
 #include "base/arithmetic.hpp"
 #include "base/error.hpp"
 #include "base/keyed_random.hpp"
+#include "base/seeing_ahead.hpp"
 
 namespace troupe::selftest {
 namespace {
@@ -51,11 +52,25 @@ float attention_case::scale() const {
   return sharpness / std::sqrt(static_cast<float>(head_size));
 }
 
+int attention_case::last_seen(int sequence, int position) const {
+  for (const row_range span : spans) {
+    if (position >= span.first && position < span.end()) {
+      return std::min(span.end(), sequences[sequence].total()) - 1;
+    }
+  }
+  return position;
+}
+
 std::string attention_case::name() const {
   std::string lengths;
   for (const auto& [cached, fresh] : sequences) {
     lengths += fmt::format(" {}+{}", cached, fresh);
   }
+  for (const row_range span : spans) {
+    lengths += fmt::format(", a span of {} from {}", span.count, span.first);
+  }
+  lengths += soft_cap != 0 ? fmt::format(", capped at {}", soft_cap) : "";
+  lengths += has_sinks ? ", sinks" : "";
   return fmt::format("{} x {} heads of {}, {} to {}, window {}, blocks of {}, tokens{}", kv_heads,
                      group, head_size, name_of(type), name_of(out_type()), window, block_tokens,
                      lengths);
@@ -69,6 +84,12 @@ attention_rig::attention_rig(const backend_factory& open, attention_case shape)
                          device_->upload(random_table(1, shape_.head_size, seed).values)};
     };
     norms_ = {norm(1), norm(2)};
+  }
+  if (shape_.has_sinks) {
+    // The second is beyond the range of an exponential.
+    table sinks = random_table(1, shape_.group * shape_.kv_heads + 1, 3, 4);
+    sinks.values[1] = 200;
+    sinks_ = device_->upload(sinks.values);
   }
   deal_blocks();
   store_cached();
@@ -117,10 +138,15 @@ void attention_rig::spoil_unused() {
 }
 
 attention_result attention_rig::attend(const std::vector<piece>& pieces) {
-  const batch step = batch_of(pieces);
+  batch step = batch_of(pieces);
+  for (const auto& [sequence, first, count] : pieces) {
+    for (int position = first; !shape_.spans.empty() && position < first + count; ++position) {
+      step.last_seen.push_back(shape_.last_seen(sequence, position));
+    }
+  }
   head_params heads = heads_for(step);
   const tensor_view qkv = device_.input(inputs_of(pieces));
-  const step_extent extent = shape_.split.extent_of(step.rows(), 0, step.round());
+  const step_extent extent = extent_of(step, shape_.split);
   // Each micro-batch has its own output, which shows the rows that it writes.
   std::vector<tensor_view> outs(micro_batches(extent));
   for (tensor_view& out : outs) {
@@ -130,7 +156,8 @@ attention_result attention_rig::attend(const std::vector<piece>& pieces) {
     for (int part = 0; part < micro_batches(extent); ++part) {
       heads.micro_batch = part;
       device_->store_heads(*cache_, layer, qkv, heads);
-      device_->attend(outs[part], qkv, *cache_, layer, {shape_.scale(), shape_.window, {}, part});
+      device_->attend(outs[part], qkv, *cache_, layer,
+                      {shape_.scale(), shape_.window, {}, part, shape_.soft_cap, sinks_});
     }
   });
   table joined;

@@ -27,7 +27,12 @@ struct attention_case {
   /// weight.
   float sharpness = 8;
   split_rule split;
+  float soft_cap = 0;
+  bool has_sinks = false;
+  /// The positions that see each other, in all sequences and as far as each goes.
+  std::vector<row_range> spans;
 
+  int last_seen(int sequence, int position) const;
   int query_size() const { return group * kv_heads * head_size; }
   int qkv_size() const { return (group + 2) * kv_heads * head_size; }
   number_type out_type() const { return narrows ? type : number_type::f32; }
@@ -78,6 +83,7 @@ private:
   std::vector<std::vector<block_id>> blocks_;  ///< By sequence.
   std::unique_ptr<kv_storage> cache_;
   head_params norms_;
+  const float* sinks_ = nullptr;
 };
 
 }  // namespace troupe::selftest

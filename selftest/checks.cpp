@@ -28,6 +28,8 @@ constexpr auto checks = std::to_array<named_check>({
     {"adapted_invariance", check_adapted_invariance},
     {"store_heads", check_store_heads},
     {"attend", check_attend},
+    {"caps_and_sinks", check_caps_and_sinks},
+    {"spans", check_spans},
     {"attend_invariance", check_attend_invariance},
     {"micro_batches", check_micro_batches},
     {"window", check_window},

@@ -43,6 +43,24 @@ void expect_share(examination& exam, rig& device) {
   exam.expect_equal(device.read_output(out), expected);
 }
 
+void expect_token_types(examination& exam, rig& device) {
+  const table entries = random_table(3, 5, 2);
+  const auto matrix = device->load_matrix({.parts = {as_stored(entries, number_type::f32)}});
+  batch step = single_run(4);
+  for (const std::vector<int>& types : {std::vector{1, 0, 2, 1}, {}}) {
+    exam.begin_case(types.empty() ? "no token types" : "token types");
+    step.token_types = types;
+    table expected;
+    for (int row = 0; row < step.rows(); ++row) {
+      expected.append(entries.slice(types.empty() ? 0 : types[row], 1));
+    }
+    const tensor_view out = device.output(step.rows(), entries.columns);
+    device.run(step,
+               [&](step_extent) { device->embed(out, *matrix, {batch_column::token_types}); });
+    exam.expect_equal(device.read_output(out), expected);
+  }
+}
+
 constexpr int far_position = 200'000;
 
 table rotations(rig& on, int frequency_count) {
@@ -141,6 +159,7 @@ void check_embed(examination& exam) {
     }
   }
   expect_share(exam, device);
+  expect_token_types(exam, device);
 }
 
 void check_rotations(examination& exam) {

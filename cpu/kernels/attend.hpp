@@ -36,10 +36,11 @@ public:
     const window_view& window = task.window;
     const bool is_kept = part == window_part::kept;
     for (int row = 0; row < rows_; ++row) {
-      const int position = task.first_position + (first_query_ + row) / task.group;
+      const int token = (first_query_ + row) / task.group;
+      const int position = task.first_position + token;
       state_[row].first_seen = is_kept ? window.first_kept(position, task.params.window)
                                        : window.first_recent(position, task.params.window);
-      state_[row].end_seen = is_kept ? window.keep : window.place(position) + 1;
+      state_[row].end_seen = is_kept ? window.keep : window.place(task.last_seen[token]) + 1;
       const float* query = head_in(is_kept ? task.rebased_queries : task.queries, row);
       for (int i = 0; i < task.head_size; i += V::lanes) {
         V::store(queries_ + chunked(row, i), V::load(query + i) * task.params.scale);
@@ -60,6 +61,7 @@ public:
     const span_of_pages span = locate(begin, end);
     with_constant_rows<V::tile_rows>(rows_, [&](auto rows) { score<rows>(span, scores); });
     apply_scales(span, page_half::keys, scores);
+    apply_cap(span, scores);
     for (int row = 0; row < rows_; ++row) {
       weigh(row, span, scores);
     }
@@ -70,8 +72,9 @@ public:
   void finish() const {
     for (int row = 0; row < rows_; ++row) {
       float* out = head_in(task_->out, row);
+      const float total = state_[row].total + sink_weight(row);
       for (int i = 0; i < task_->head_size; i += V::lanes) {
-        V::store(out + i, V::load(outputs_ + chunked(row, i)) / state_[row].total);
+        V::store(out + i, V::load(outputs_ + chunked(row, i)) / total);
       }
     }
   }
@@ -181,6 +184,26 @@ private:
         }
       }
     }
+  }
+
+  void apply_cap(const span_of_pages& span, float* scores) const {
+    const float cap = task_->params.soft_cap;
+    for (int token = 0; cap != 0 && token < span.tokens; token += V::lanes) {
+      for (int row = 0; row < rows_; ++row) {
+        float* place = scores + chunked(row, token);
+        const auto growth = exp<V>(V::load(place) * (2 / cap));
+        V::store(place, (growth - 1.0F) / (growth + 1.0F) * cap);
+      }
+    }
+  }
+
+  float sink_weight(int row) const {
+    const float* sinks = task_->params.sinks;
+    if (sinks == nullptr) {
+      return 0;
+    }
+    const float sink = sinks[task_->first_head + (first_query_ + row) % task_->group];
+    return exp<V>(V::splat(sink - state_[row].best))[0];
   }
 
   /// Turns a row's scores into weights. What the row may not see weighs exactly 0, so the

@@ -68,7 +68,9 @@ struct attention_task {
   int group = 0;
   int first_query = 0;
   int query_count = 0;
-  int first_position = 0;  ///< Of token 0.
+  int first_position = 0;          ///< Of token 0.
+  const int* last_seen = nullptr;  ///< By token.
+  int first_head = 0;              ///< Of the group, among the query heads.
   window_view window;
   // These three begin at the group's first head in token 0.
   tensor_view queries;

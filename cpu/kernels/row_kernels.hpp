@@ -56,7 +56,11 @@ void rotate(float* head, int size, const float* rotation) {
 /// Values beyond f16's range saturate: an infinite key would turn every later score into NaN.
 template <class V>
 void narrow(std::byte* to, number_type type, const float* from, int size) {
-  if (type != number_type::f16) {
+  if (type == number_type::f32) {
+    std::memcpy(to, from, sizeof(float) * size);
+    return;
+  }
+  if (type == number_type::bf16) {
     for (int i = 0; i < size; ++i) {
       store_number(type, to, i, from[i]);
     }

@@ -16,6 +16,7 @@ namespace troupe::gpu {
 namespace {
 
 constexpr int threads = attention_warps * warp_threads;
+constexpr float log2_of_e = std::numbers::log2e_v<float>;
 
 /// Tiles start at multiples of their length, so a position has the same place in every batch.
 template <int HeadSize, template <int, int> class Rows = shared_tile>
@@ -103,12 +104,13 @@ private:
                     : run_.window.first_recent(position_of(query), job_.params.window);
   }
   __device__ int end_seen(int query) const {
-    return is_kept_ ? run_.window.keep : run_.window.place(position_of(query)) + 1;
+    const step_row& row = job_.step.rows[task_.first_row + token_of(min(query, task_.queries - 1))];
+    return is_kept_ ? run_.window.keep : run_.window.place(__ldg(&row.last_seen)) + 1;
   }
-  __device__ int column_of(int query) const {
-    const int member = (task_.first_query + query) % job_.group;
-    return (head() * job_.group + member) * job_.kv.shape.head_size;
+  __device__ int head_of(int query) const {
+    return head() * job_.group + (task_.first_query + query) % job_.group;
   }
+  __device__ int column_of(int query) const { return head_of(query) * job_.kv.shape.head_size; }
 
   __device__ static int own_query(int side) {
     return warp_index() * warp_queries + 8 * side + lane_index() / 4;
@@ -225,7 +227,7 @@ private:
                                 keys[3]);
       }
     }
-    const float scale = job_.params.scale * std::numbers::log2e_v<float>;
+    const float scale = apply_cap(scores) * log2_of_e;
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       const int offset = start + lane_index() % 4 * 2;
@@ -238,6 +240,26 @@ private:
         entry = place >= least && place < beyond ? entry * scale : -INFINITY;
       }
     }
+  }
+
+  /// Gives the factor that the scores still lack.
+  __device__ float apply_cap(tile_scores& scores) const {
+    const float cap = job_.params.soft_cap;
+    if (cap == 0) {
+      return job_.params.scale;
+    }
+    const float rate = __fdividef(2 * log2_of_e * job_.params.scale, cap);
+#pragma unroll
+    for (int i = 0; i < tile::positions / 2; ++i) {
+      float& entry = scores[i / 4][i % 4];
+      entry = 1 - __fdividef(2, ptx::exp2(entry * rate) + 1);
+    }
+    return cap;
+  }
+
+  __device__ float sink_weight(int query, int side) const {
+    const float* sinks = job_.params.sinks;
+    return sinks != nullptr ? ptx::exp2(sinks[head_of(query)] * log2_of_e - state_.best[side]) : 0;
   }
 
   __device__ void add_values(const tile_scores& weights, const tile& from) {
@@ -308,8 +330,9 @@ private:
     }
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const float factor = 1 / reduce_lanes<4>(state_.total[side], sum_of{});
       const int query = min(own_query(side), task_.queries - 1);
+      const float factor =
+          1 / (reduce_lanes<4>(state_.total[side], sum_of{}) + sink_weight(query, side));
       void* row = job_.out.slice(task_.first_row + token_of(query), 1).data;
       const int first_pair = (column_of(query) + first_dimension()) / 2 + lane_index() % 4;
       const int present = side < sides() ? (job_.kv.shape.head_size - first_dimension()) / 8 : 0;

@@ -60,6 +60,9 @@ __global__ void plain_attention(attention_job job) {
             job.kv.key_index(job.step.pool + row.blocks_at, head / job.group, start + lane);
         own = score(job, queries.row(index) + head * size, state.keys[lane]);
         own *= load_scale(job.kv, state.keys[lane], start + lane);
+        if (const float cap = job.params.soft_cap; cap != 0) {
+          own = cap * tanhf(own / cap);
+        }
         state.value_scales[lane] =
             load_scale(job.kv, state.keys[lane] + job.kv.value_offset(), start + lane);
       }
@@ -75,9 +78,12 @@ __global__ void plain_attention(attention_job job) {
   };
   const window_view& window = row.window;
   see(window.first_kept(row.position, job.params.window), window.keep, job.params.rebased_queries);
-  see(window.first_recent(row.position, job.params.window), window.place(row.position) + 1,
+  see(window.first_recent(row.position, job.params.window), window.place(row.last_seen) + 1,
       job.qkv);
   total = reduce_lanes(total, sum_of{});
+  if (job.params.sinks != nullptr) {
+    total += expf(job.params.sinks[head] - best);
+  }
   for (int i = lane; i < size; i += warp_threads) {
     store(job.out, index, head * size + i, state.sums[i] / total);
   }

@@ -39,9 +39,7 @@ __device__ row_moments measure(const norm_params& norm, int columns, Total total
 __global__ void __launch_bounds__(max_row_threads) embed(embed_job job) {
   const int row = block_index();
   const embed_params& params = job.params;
-  const int index =
-      params.index == batch_column::tokens ? job.step.token(row) : job.step.rows[row].position;
-  const int entry = index - params.first_entry;
+  const int entry = job.step.entry(row, params.index) - params.first_entry;
   const bool is_here = entry >= 0 && entry < job.table.rows;
   float* out = job.out.row(row);
   for_own_columns(

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "base/batch.hpp"
+#include "base/operation_params.hpp"
 
 namespace troupe::gpu {
 
@@ -35,6 +36,8 @@ struct step_row {
   int blocks_at = absent;  ///< The sequence's block table; absent in padding.
   adapter_slot adapter = no_adapter;
   window_view window;
+  int last_seen = 0;
+  int token_type = 0;
 };
 
 /// A `sample_request`, with its parameters.
@@ -63,6 +66,13 @@ struct step_view {
 
   constexpr token_id token(int row) const {
     return resolve_token(rows[row].token, header->last_choices);
+  }
+
+  constexpr int entry(int row, batch_column column) const {
+    if (column == batch_column::token_types) {
+      return rows[row].token_type;
+    }
+    return column == batch_column::tokens ? token(row) : rows[row].position;
   }
 
   /// Null allows every token.

@@ -113,6 +113,10 @@ inline float __uint_as_float(unsigned bits) {
   return std::bit_cast<float>(bits);
 }
 
+inline float __fdividef(float dividend, float divisor) {
+  return dividend / divisor;
+}
+
 template <class Value>
 Value __ldg(const Value* address) {
   return *address;
