@@ -32,10 +32,24 @@ double activate(activation function, double x) {
       return x / (1 + std::exp(-x));
     case activation::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case activation::gelu:
+      return x / 2 * std::erfc(-x / std::numbers::sqrt2);
+    case activation::tanh:
+      return std::tanh(x);
+    case activation::clamped_swiglu:
+      x = std::min<double>(x, swiglu_limit);
+      return x / (1 + std::exp(-swiglu_slope * x));
     case activation::none:
       break;
   }
   return x;
+}
+
+/// What an activated gate multiplies.
+double gated_value(activation function, double value) {
+  return function == activation::clamped_swiglu
+             ? std::clamp<double>(value, -swiglu_limit, swiglu_limit) + 1
+             : value;
 }
 
 void normalize_row(float* out, const float* in, int size, const norm_params& norm) {
@@ -214,8 +228,17 @@ public:
       for (int i = 0; update.data != nullptr && i < out.columns; ++i) {
         residual.row(row)[i] += update.row(row)[i];
       }
-      normalize_row(out.row(row), residual.row(row), out.columns, norm);
+      if (norm.weight != nullptr) {
+        normalize_row(out.row(row), residual.row(row), out.columns, norm);
+      } else if (out.data != residual.data) {
+        std::copy_n(residual.row(row), out.columns, out.row(row));
+      }
     });
+  }
+
+  void soft_cap(tensor_view rows, float limit) override {
+    std::transform(rows.row(0), rows.row(rows.rows), rows.row(0),
+                   [limit](double x) { return static_cast<float>(limit * std::tanh(x / limit)); });
   }
 
   void multiply(std::span<const product> products, activation function) override {
@@ -226,8 +249,8 @@ public:
         const auto factors = matrix.gated() ? sums_of(job, job.out.columns + output)
                                             : std::vector<double>(job.out.rows, 1);
         for (int row = 0; row < job.out.rows; ++row) {
-          job.out.row(row)[output] =
-              static_cast<float>(activate(function, sums[row]) * factors[row]);
+          job.out.row(row)[output] = static_cast<float>(activate(function, sums[row]) *
+                                                        gated_value(function, factors[row]));
         }
       });
     }
@@ -241,18 +264,25 @@ public:
     const int query_heads = qkv.columns / size - 2 * kv_heads;
     for_each_row(rows_of(heads.micro_batch, qkv), [&](int row) {
       const window_view& window = run_of(row).window;
+      if (heads.norms_span_heads) {
+        float* keys = qkv.row(row) + query_heads * size;
+        normalize_row(qkv.row(row), qkv.row(row), query_heads * size, heads.query_norm);
+        normalize_row(keys, keys, kv_heads * size, heads.key_norm);
+      }
+      const norm_params query_norm = heads.norms_span_heads ? norm_params{} : heads.query_norm;
+      const norm_params key_norm = heads.norms_span_heads ? norm_params{} : heads.key_norm;
       for (int head = 0; head < query_heads; ++head) {
         if (window.has_wrapped()) {
           float* second = heads.rebased_queries.row(row) + head * size;
           std::copy_n(qkv.row(row) + head * size, size, second);
-          prepare_head(second, size, heads.query_norm, heads.rebased_rotations, row);
+          prepare_head(second, size, query_norm, heads.rebased_rotations, row);
         }
-        prepare_head(qkv.row(row) + head * size, size, heads.query_norm, heads.rotations, row);
+        prepare_head(qkv.row(row) + head * size, size, query_norm, heads.rotations, row);
       }
       for (int head = 0; head < kv_heads; ++head) {
         float* key = qkv.row(row) + (query_heads + head) * size;
         const float* value = key + kv_heads * size;
-        prepare_head(key, size, heads.key_norm, heads.rotations, row);
+        prepare_head(key, size, key_norm, heads.rotations, row);
         const cached_head cached{storage.pages(run_of(row), layer, head), storage.shape()};
         cached.store(window.place(step().positions[row]), {key, key + size}, {value, value + size});
       }

@@ -63,8 +63,23 @@ public:
       if (update.data != nullptr) {
         kernels_.add(residual.row(row), update.row(row), out.columns);
       }
-      kernels_.normalize(out.row(row), residual.row(row), out.columns, norm);
+      if (norm.weight != nullptr) {
+        kernels_.normalize(out.row(row), residual.row(row), out.columns, norm);
+      } else if (out.data != residual.data) {
+        std::copy_n(residual.row(row), out.columns, out.row(row));
+      }
     });
+  }
+
+  void soft_cap(tensor_view rows, float limit) override {
+    // A single row of logits is worth sharing among the threads.
+    constexpr std::size_t piece_size = 8192;
+    pool().run(
+        static_cast<int>(divide_up(rows.size(), piece_size)), [&](int index, int /*thread*/) {
+          const std::size_t first = index * piece_size;
+          kernels_.soft_cap(rows.row(0) + first,
+                            static_cast<int>(std::min(piece_size, rows.size() - first)), limit);
+        });
   }
 
   void multiply(std::span<const product> products, activation function) override {
@@ -94,9 +109,14 @@ public:
     for_each_row(rows_of(heads.micro_batch, qkv), [&](int row) {
       const window_view& window = run_of(row).window;
       const auto head_at = [&](int head) { return qkv.row(row) + head * shape.head_size; };
+      if (heads.norms_span_heads) {
+        float* keys = head_at(query_heads);
+        kernels_.normalize(head_at(0), head_at(0), query_heads * shape.head_size, heads.query_norm);
+        kernels_.normalize(keys, keys, shape.heads * shape.head_size, heads.key_norm);
+      }
       for (int head = 0; head < query_heads + shape.heads; ++head) {
         const norm_params& norm = head < query_heads ? heads.query_norm : heads.key_norm;
-        if (norm.weight != nullptr) {
+        if (norm.weight != nullptr && !heads.norms_span_heads) {
           kernels_.normalize(head_at(head), head_at(head), shape.head_size, norm);
         }
         if (window.has_wrapped() && head < query_heads) {

@@ -217,6 +217,10 @@ public:
     enqueue(stream(), normalize_job{out, residual, update, norm});
   }
 
+  void soft_cap(tensor_view rows, float limit) override {
+    enqueue(stream(), soft_cap_job{rows, limit});
+  }
+
   void linear(tensor_view out, tensor_view in, const weight_matrix& weights,
               activation function) override {
     const auto& matrix = static_cast<const device_matrix&>(weights);

@@ -59,13 +59,15 @@ device_matrix::device_matrix(std::span<const matrix_source> sources, uploader& l
   for (int i = 0; i < count_; ++i) {
     upload_weights(weights_.view.slice(i * rows, rows), sources[i], link);
   }
-  if (const matrix_source& source = sources[0]; !source.bias.empty()) {
-    TROUPE_ASSERT(count_ == 1);
-    std::vector<float> bias(rows);
-    for_each_run(source, 0, rows, [&](int row, int length, int place) {
-      std::copy_n(source.bias.begin() + row, length, bias.begin() + place);
-    });
-    bias_ = make_device_array<float>(rows, "the weights");
+  if (!sources[0].bias.empty()) {
+    std::vector<float> bias(static_cast<std::size_t>(count_) * rows);
+    for (int i = 0; i < count_; ++i) {
+      TROUPE_ASSERT(std::ssize(sources[i].bias) == sources[i].rows());
+      for_each_run(sources[i], 0, rows, [&](int row, int length, int place) {
+        std::copy_n(sources[i].bias.begin() + row, length, bias.begin() + i * rows + place);
+      });
+    }
+    bias_ = make_device_array<float>(bias.size(), "the weights");
     link.upload<float>(bias_.get(), bias);
   }
 }

@@ -8,7 +8,7 @@ namespace troupe::gpu {
 /// Row-major, which both our kernels and cuBLASLt read. See `gate_group` for a gated one's order.
 class device_matrix final : public weight_matrix {
 public:
-  /// Several have one shape and type and no biases, and lie end to end.
+  /// Several have one shape and type, and lie end to end, as do their biases.
   device_matrix(std::span<const matrix_source> sources, uploader& link);
 
   int count() const { return count_; }

@@ -134,6 +134,13 @@ void check_store_heads(examination& exam) {
        .type = int8,
        .has_norms = true,
        .rotated_size = 48},
+      {.sequences = {{9, 5}, {3, 1}},
+       .kv_heads = 3,
+       .group = 2,
+       .head_size = 48,
+       .has_norms = true,
+       .rotated_size = 48,
+       .norms_span_heads = true},
   };
   if (exam.is_full()) {
     attention_case shape = real_case(exam.real_model(), {{100, 70}, {33, 1}});
@@ -248,6 +255,7 @@ void check_micro_batches(examination& exam) {
   std::vector<attention_case> cases = {
       {.sequences = {{2, 1}, {3, 6}, {0, 2}}, .kv_heads = 2, .has_norms = true, .rotated_size = 16},
       {.sequences = {{20, 1}, {3, 1}}, .type = f16, .rotated_size = 16},
+      {.sequences = {{2, 5}}, .kv_heads = 2, .has_norms = true, .norms_span_heads = true},
       {.sequences = {{0, 45}, {9, 1}}, .group = 3, .type = int8, .window = 21, .rotated_size = 8},
       {.sequences = {{513, 1}, {510, 5}}, .group = 2, .type = bf16, .narrows = true},
   };

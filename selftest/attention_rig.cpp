@@ -64,11 +64,13 @@ std::string attention_case::name() const {
 attention_rig::attention_rig(const backend_factory& open, attention_case shape)
     : shape_(std::move(shape)), device_(open, limits_of(shape_)) {
   if (shape_.has_norms) {
-    const auto norm = [&](std::uint64_t seed) {
+    const auto norm = [&](std::uint64_t seed, int heads) {
+      const int size = shape_.head_size * (shape_.norms_span_heads ? heads : 1);
       return norm_params{norm_kind::rms, 1e-3F,
-                         device_->upload(random_table(1, shape_.head_size, seed).values)};
+                         device_->upload(random_table(1, size, seed).values)};
     };
-    norms_ = {norm(1), norm(2)};
+    norms_ = {norm(1, shape_.group * shape_.kv_heads), norm(2, shape_.kv_heads)};
+    norms_.norms_span_heads = shape_.norms_span_heads;
   }
   deal_blocks();
   store_cached();

@@ -27,6 +27,7 @@ struct attention_case {
   /// weight.
   float sharpness = 8;
   split_rule split;
+  bool norms_span_heads = false;
 
   int query_size() const { return group * kv_heads * head_size; }
   int qkv_size() const { return (group + 2) * kv_heads * head_size; }

@@ -24,6 +24,8 @@ constexpr auto checks = std::to_array<named_check>({
     {"normalize_invariance", check_normalize_invariance},
     {"linear", check_linear},
     {"linear_invariance", check_linear_invariance},
+    {"activations", check_activations},
+    {"soft_cap", check_soft_cap},
     {"adapted_linear", check_adapted_linear},
     {"adapted_invariance", check_adapted_invariance},
     {"store_heads", check_store_heads},

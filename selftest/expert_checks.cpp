@@ -23,18 +23,26 @@ struct expert_case {
   bool has_shared = false;
   row_range here = {0, experts};
   bool gated = true;
+  bool has_biases = false;
 
   std::string name() const {
-    return fmt::format("{} rows choose {} of {} experts of {} x {} in {}, {} here{}", rows, choices,
-                       experts, inner_size, hidden_size, name_of(type), here.count,
-                       has_shared ? ", one shared" : "");
+    return fmt::format("{} rows choose {} of {} experts of {} x {} in {}, {} here{}{}", rows,
+                       choices, experts, inner_size, hidden_size, name_of(type), here.count,
+                       has_shared ? ", one shared" : "", has_biases ? ", biases" : "");
   }
 
+  matrix_source matrix(const matrix_shape& shape, int seed) const {
+    matrix_source source = random_matrix(shape, type, seed);
+    if (has_biases) {
+      source.bias = random_table(1, shape.rows(), seed).values;
+    }
+    return source;
+  }
   matrix_source up(int expert) const {
-    return random_matrix({inner_size, hidden_size, gated}, type, 2 * expert + 10);
+    return matrix({inner_size, hidden_size, gated}, 2 * expert + 10);
   }
   matrix_source down(int expert) const {
-    return random_matrix({hidden_size, inner_size}, type, 2 * expert + 11);
+    return matrix({hidden_size, inner_size}, 2 * expert + 11);
   }
 
   bool is_here(int expert) const { return expert >= here.first && expert < here.end(); }
@@ -101,10 +109,13 @@ struct estimate {
   double error = 0;
 };
 
-std::vector<estimate> multiply_plainly(std::span<const float> weights,
+std::vector<estimate> multiply_plainly(const matrix_source& matrix,
                                        const std::vector<estimate>& in) {
-  std::vector<estimate> out(weights.size() / in.size());
+  const std::vector<float> weights = read_floats(matrix.parts[0]);
+  std::vector<estimate> out(matrix.rows());
   const double summing = sum_error(static_cast<int>(in.size()));
+  std::ranges::transform(matrix.bias, out.begin(),
+                         [&](double bias) { return estimate{bias, summing * std::abs(bias)}; });
   auto weight = weights.begin();
   for (estimate& sum : out) {
     for (const auto& [value, error] : in) {
@@ -157,9 +168,8 @@ mixture mix_plainly(const expert_case& shape) {
         continue;
       }
       ++result.expert_tokens[expert];
-      const auto inner =
-          activate_plainly(multiply_plainly(read_floats(shape.up(expert).parts[0]), inputs), shape);
-      const auto outputs = multiply_plainly(read_floats(shape.down(expert).parts[0]), inner);
+      const auto inner = activate_plainly(multiply_plainly(shape.up(expert), inputs), shape);
+      const auto outputs = multiply_plainly(shape.down(expert), inner);
       const double weight = routes.row(row)[shape.choices + choice];
       for (int i = 0; i < shape.hidden_size; ++i) {
         sums[i].value += weight * outputs[i].value;
@@ -217,6 +227,8 @@ void check_mix_experts(examination& exam) {
       {19, 24, 21, 40, 3, f16, true},
       {40, 40, 16, 7, 2, f16, false, {0, 7}, false},
       {70, 72, 40, 4, 2, bf16, true, {2, 2}},
+      {7, 19, 13, 5, 2, f32, false, {1, 4}, true, true},
+      {20, 24, 24, 5, 2, bf16, false, {0, 5}, true, true},
       {3, 8, 8, max_experts, max_expert_choices, bf16, false, {900, 124}},
   };
   if (exam.is_full()) {

@@ -8,6 +8,8 @@ void check_embed(examination& exam);
 void check_rotations(examination& exam);
 void check_normalize(examination& exam);
 void check_normalize_invariance(examination& exam);
+void check_soft_cap(examination& exam);
+void check_activations(examination& exam);
 void check_select_outputs(examination& exam);
 void check_join_columns(examination& exam);
 

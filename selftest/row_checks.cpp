@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "selftest/operation_checks.hpp"
@@ -123,6 +124,30 @@ table norm_bounds(const norm_result& expected, norm_kind kind, number_type out_t
   return bounds;
 }
 
+/// Without a weight, a norm only adds and copies.
+void expect_bare_sums(examination& exam, rig& device, int rows, int size) {
+  const table residual = norm_inputs(rows, size, 3);
+  const table update = norm_inputs(rows, size, 4);
+  table sums = residual;
+  std::ranges::transform(sums.values, update.values, sums.values.begin(), std::plus{});
+  for (const number_type type : all_types) {
+    exam.begin_case(fmt::format("no weight for {} numbers to {}", size, name_of(type)));
+    const tensor_view sum = device.input(residual);
+    const tensor_view addend = device.input(update);
+    const tensor_view before = device.output(rows, size, type);
+    const tensor_view after = device.output(rows, size, type);
+    device.run(single_run(rows), [&](step_extent) {
+      device->normalize(before, sum, {}, {});
+      device->normalize(type == number_type::f32 ? sum : after, sum, addend, {});
+    });
+    exam.expect_equal(device.read_output(before), rounded(residual, before.type));
+    exam.expect_equal(device.read(sum), sums);
+    if (type != number_type::f32) {
+      exam.expect_equal(device.read_output(after), rounded(sums, after.type));
+    }
+  }
+}
+
 }  // namespace
 
 void check_embed(examination& exam) {
@@ -180,6 +205,9 @@ void check_normalize(examination& exam) {
                          norm_bounds(expected, kind, device.tensor_type(shape.out_type)));
       }
     }
+  }
+  for (const int size : {7, 4099}) {
+    expect_bare_sums(exam, device, rows, size);
   }
 }
 

@@ -19,6 +19,7 @@ kernel_set instantiate(const char* name) {
           .bf16_product = product<V, panel_format::bf16>(),
           .add = add<V>,
           .normalize = normalize<V>,
+          .soft_cap = soft_cap<V>,
           .rotate = rotate<V>,
           .store_head = store_head<V>,
           .attend = attend<V>,

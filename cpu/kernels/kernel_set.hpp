@@ -92,6 +92,7 @@ struct kernel_set {
 
   void (*add)(float* to, const float* from, int size) = nullptr;
   void (*normalize)(float* out, const float* in, int size, const norm_params& norm) = nullptr;
+  void (*soft_cap)(float* values, int size, float limit) = nullptr;
   void (*rotate)(float* head, int size, const float* rotation) = nullptr;
   void (*store_head)(const kv_pages& pages, number_type type, int position, const float* key,
                      const float* value, int size) = nullptr;

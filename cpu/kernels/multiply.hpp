@@ -91,7 +91,7 @@ void finish_row(const panel_task& task, int row, vector_pair<V> sums) {
   };
   const auto first = activate<V>(task.function, sums.first);
   if (task.gated) {
-    store(task.first_column, first * sums.second);
+    store(task.first_column, first * gated_value<V>(task.function, sums.second));
   } else {
     store(task.first_column, first);
     store(task.first_column + V::lanes, activate<V>(task.function, sums.second));

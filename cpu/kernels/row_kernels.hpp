@@ -41,6 +41,15 @@ void normalize(float* out, const float* in, int size, const norm_params& norm) {
 }
 
 template <class V>
+void soft_cap(float* values, int size, float limit) {
+  const float inverse = 1 / limit;
+  for (int i = 0; i < size; i += V::lanes) {
+    V::store_first(values + i, size - i,
+                   limit * tanh<V>(V::load_first(values + i, size - i) * inverse));
+  }
+}
+
+template <class V>
 void rotate(float* head, int size, const float* rotation) {
   const int half = size / 2;
   for (int i = 0; i < half; i += V::lanes) {

@@ -52,16 +52,69 @@ template <class V>
   return V::zero_where_less(series * V::template shift_left<23>(shifted), x, lowest);
 }
 
+/// Within 3 ulp. Near 0, where exp(2 x) - 1 cancels, Lambert's continued fraction takes over.
+template <class V>
+[[gnu::always_inline]] inline vector_of<V> tanh(vector_of<V> x) {
+  const auto square = x * x;
+  const auto border = V::splat(0.5F);
+  // On the border both fractions count, and their mediant lies between them.
+  const auto either = [&](vector_of<V> near, vector_of<V> far) {
+    return V::zero_where_less(near, border, square) + V::zero_where_less(far, square, border);
+  };
+  const auto growth = exp<V>(x + x);
+  return either(V::multiply_add(x * square, square * (1.0F / 945) + 1.0F / 9, x), growth - 1.0F) /
+         either(V::multiply_add(square, square * (1.0F / 63) + 4.0F / 9, V::splat(1)),
+                growth + 1.0F);
+}
+
+/// x times the normal distribution, which is max(x, 0) less |x| times the tail beyond |x|. That
+/// needs no division. The tail's logarithm is fitted for the least error of the tail: 1.2e-7.
+template <class V>
+[[gnu::always_inline]] inline vector_of<V> gelu(vector_of<V> x) {
+  const auto size = V::min(V::splat(12), V::max(x, -x));  // From there on the tail is 0.
+  auto series = V::splat(1.32890345e-5F);
+  series = V::multiply_add(series, size, V::splat(-4.56495764e-4F));
+  series = V::multiply_add(series, size, V::splat(5.37490612e-3F));
+  series = V::multiply_add(series, size, V::splat(-3.67127582e-2F));
+  series = V::multiply_add(series, size, V::splat(-0.318196356F));
+  series = V::multiply_add(series, size, V::splat(-0.797896981F));
+  series = V::multiply_add(series, size, V::splat(-std::numbers::ln2_v<float> + 0x1p-22F));
+  return V::multiply_add(-size, exp<V>(series), V::max(V::splat(0), x));
+}
+
+template <class V>
+[[gnu::always_inline]] inline vector_of<V> times_sigmoid(vector_of<V> x, vector_of<V> argument) {
+  return x / (1.0F + exp<V>(V::min(V::splat(60), -argument)));
+}
+
 template <class V>
 [[gnu::always_inline]] inline vector_of<V> activate(activation function, vector_of<V> x) {
-  if (function == activation::none) {
-    return x;
-  }
-  // Both are x times a sigmoid, since (1 + tanh y) / 2 = sigmoid(2 y).
   constexpr float twice_root_2_over_pi = 1.5957691216F;
-  const auto argument =
-      function == activation::silu ? x : twice_root_2_over_pi * (x + 0.044715F * x * x * x);
-  return x / (1.0F + exp<V>(V::min(V::splat(60), -argument)));
+  switch (function) {
+    case activation::none:
+      break;
+    case activation::silu:
+      return times_sigmoid<V>(x, x);
+    case activation::gelu_tanh:  // (1 + tanh y) / 2 = sigmoid(2 y)
+      return times_sigmoid<V>(x, twice_root_2_over_pi * (x + 0.044715F * x * x * x));
+    case activation::gelu:
+      return gelu<V>(x);
+    case activation::tanh:
+      return tanh<V>(x);
+    case activation::clamped_swiglu:
+      x = V::min(V::splat(swiglu_limit), x);
+      return times_sigmoid<V>(x, swiglu_slope * x);
+  }
+  return x;
+}
+
+/// What an activated gate multiplies.
+template <class V>
+[[gnu::always_inline]] inline vector_of<V> gated_value(activation function, vector_of<V> value) {
+  if (function != activation::clamped_swiglu) {
+    return value;
+  }
+  return V::max(V::splat(-swiglu_limit), V::min(V::splat(swiglu_limit), value)) + 1.0F;
 }
 
 }  // namespace troupe::kernels

@@ -14,7 +14,23 @@ __device__ inline float activate(activation function, float x) {
     constexpr float twice_root_of_two_over_pi = 1.5957691216F;
     return x / (1 + expf(-twice_root_of_two_over_pi * (x + 0.044715F * x * x * x)));
   }
-  return x;
+  if (function == activation::gelu) {
+    constexpr float root_of_a_half = 0.7071067812F;
+    return x / 2 * (1 + erff(root_of_a_half * x));
+  }
+  if (function == activation::clamped_swiglu) {
+    const float gate = x > swiglu_limit ? swiglu_limit : x;
+    return gate / (1 + expf(-swiglu_slope * gate));
+  }
+  return function == activation::tanh ? tanhf(x) : x;
+}
+
+/// What an activated gate multiplies. A NaN comes through.
+__device__ inline float gated_value(activation function, float value) {
+  if (function != activation::clamped_swiglu) {
+    return value;
+  }
+  return (fabsf(value) > swiglu_limit ? copysignf(swiglu_limit, value) : value) + 1;
 }
 
 /// `value_sum` is that of the row a group further on, and counts only if the matrix is gated.
@@ -24,7 +40,9 @@ __device__ inline float finish_output(const product_finish& finish, int stored_r
     return finish.bias != nullptr ? bare + finish.bias[row] : bare;
   };
   const float activated = activate(finish.function, biased(sum, stored_row));
-  return finish.gated ? activated * biased(value_sum, stored_row + gate_group) : activated;
+  return finish.gated
+             ? activated * gated_value(finish.function, biased(value_sum, stored_row + gate_group))
+             : activated;
 }
 
 /// The output that a gated matrix's stored row is the gate or the value of.

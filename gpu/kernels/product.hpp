@@ -57,14 +57,17 @@ struct tile_table {
 
 /// Products with several matrices in one launch. Each has the bits that it would have alone.
 struct grouped_job {
-  product_job all;  ///< Its weights are the first matrix, which the others follow.
+  product_job all;  ///< Its weights and bias are the first matrix's, which the others follow.
   tile_table tiles;
   const int* input_rows = nullptr;  ///< By row of the output; null if they are the same.
 
   /// With all of the input, in which `input_row` finds the group's.
   constexpr product_job part(const row_group& group) const {
+    const int first = group.matrix * all.weights.rows;
+    product_finish finish = all.finish;
+    finish.bias = finish.bias != nullptr ? finish.bias + first : nullptr;
     return {all.out.slice(group.first_row, group.rows), all.in,
-            all.weights.slice(group.matrix * all.weights.rows, all.weights.rows), all.finish};
+            all.weights.slice(first, all.weights.rows), finish};
   }
 
   constexpr int input_row(const row_group& group, int row) const {

@@ -67,6 +67,18 @@ __global__ void rotations(rotations_job job) {
   }
 }
 
+/// The block hands each normalized number to `put(column, value)`.
+template <class Put>
+__device__ void normalize_row(const float* in, int columns, const norm_params& norm, Put put) {
+  const row_moments moments = measure(norm, columns, [&](auto term) {
+    float sum = 0;
+    for_own_columns(
+        columns, [&](int i) { return in[i]; }, [&](int, float value) { sum += term(value); });
+    return reduce_block(sum, sum_of{});
+  });
+  for_own_columns(columns, [&](int i) { return moments.normalize(in[i], i, norm); }, put);
+}
+
 __global__ void __launch_bounds__(max_row_threads) normalize(normalize_job job) {
   const int row = block_index();
   const int columns = job.out.columns;
@@ -77,15 +89,33 @@ __global__ void __launch_bounds__(max_row_threads) normalize(normalize_job job) 
         columns, [&](int i) { return residual[i] + update[i]; },
         [&](int i, float value) { residual[i] = value; });
   }
-  const row_moments moments = measure(job.norm, columns, [&](auto term) {
-    float sum = 0;
-    for_own_columns(
-        columns, [&](int i) { return residual[i]; }, [&](int, float value) { sum += term(value); });
-    return reduce_block(sum, sum_of{});
-  });
-  for_own_columns(
-      columns, [&](int i) { return moments.normalize(residual[i], i, job.norm); },
-      [&](int i, float value) { store(job.out, row, i, value); });
+  const auto put = [&](int i, float value) { store(job.out, row, i, value); };
+  if (job.norm.weight != nullptr) {
+    normalize_row(residual, columns, job.norm, put);
+  } else {
+    for_own_columns(columns, [&](int i) { return residual[i]; }, put);
+  }
+}
+
+constexpr int cap_threads = 256;
+
+__global__ void soft_cap(soft_cap_job job) {
+  const int column = static_cast<int>(blockIdx.y) * cap_threads + thread_index();
+  if (column < job.rows.columns) {
+    float& value = job.rows.row(block_index())[column];
+    value = job.limit * tanhf(value / job.limit);
+  }
+}
+
+/// A block takes all the queries of a row, or all its keys.
+__global__ void __launch_bounds__(max_row_threads) normalize_across_heads(heads_job job) {
+  const int keys = job.kv.shape.heads * job.kv.shape.head_size;
+  const int queries = job.qkv.columns - 2 * keys;
+  const bool takes_keys = blockIdx.y == 1;
+  const norm_params norm = takes_keys ? job.params.key_norm : job.params.query_norm;
+  float* numbers = job.qkv.row(job.rows.first + block_index()) + (takes_keys ? queries : 0);
+  normalize_row(numbers, takes_keys ? keys : queries, norm,
+                [&](int i, float value) { numbers[i] = value; });
 }
 
 /// The warp normalizes and rotates a head, and hands each number to `put(index, value)`.
@@ -200,10 +230,22 @@ void enqueue(cudaStream_t stream, const normalize_job& job) {
   launch(normalize, block_per_row(job.out, reduction_bytes), stream, job);
 }
 
+void enqueue(cudaStream_t stream, const soft_cap_job& job) {
+  const dim3 blocks(job.rows.rows, divide_up(job.rows.columns, cap_threads));
+  launch(soft_cap, {blocks, cap_threads}, stream, job);
+}
+
 void enqueue(cudaStream_t stream, const heads_job& job) {
+  heads_job by_head = job;
+  if (job.params.norms_span_heads) {
+    launch_shape shape = block_per_row(job.qkv, reduction_bytes);
+    shape.blocks = dim3(job.rows.count, 2);
+    launch(normalize_across_heads, shape, stream, job);
+    by_head.params.query_norm = by_head.params.key_norm = {};
+  }
   const int heads = job.qkv.columns / job.kv.shape.head_size - job.kv.shape.heads;
   const dim3 blocks(job.rows.count, divide_up(heads, heads_per_block));
-  launch(store_heads, {blocks, heads_per_block * warp_threads}, stream, job);
+  launch(store_heads, {blocks, heads_per_block * warp_threads}, stream, by_head);
 }
 
 void enqueue(cudaStream_t stream, const select_job& job) {

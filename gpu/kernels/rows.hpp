@@ -31,6 +31,11 @@ struct normalize_job {
   norm_params norm;
 };
 
+struct soft_cap_job {
+  tensor_view rows;
+  float limit;
+};
+
 struct heads_job {
   step_view step;
   kv_view kv;
@@ -54,6 +59,7 @@ struct join_job {
 void enqueue(cudaStream_t stream, const embed_job& job);
 void enqueue(cudaStream_t stream, const rotations_job& job);
 void enqueue(cudaStream_t stream, const normalize_job& job);
+void enqueue(cudaStream_t stream, const soft_cap_job& job);
 void enqueue(cudaStream_t stream, const heads_job& job);
 void enqueue(cudaStream_t stream, const select_job& job);
 void enqueue(cudaStream_t stream, const join_job& job);

@@ -71,7 +71,9 @@ public:
   }
 
   std::unique_ptr<weight_matrix> load_experts(std::span<const matrix_source> sources) override {
-    return plain_->load_experts(sources);
+    std::vector<matrix_source> copy(sources.begin(), sources.end());
+    call(changes_.expert_matrices, copy);
+    return plain_->load_experts(copy);
   }
 
   std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) override {
@@ -144,12 +146,19 @@ public:
 
   void normalize(tensor_view out, tensor_view residual, tensor_view update,
                  const norm_params& norm) override {
+    call(changes_.norm, update, norm);
     plain_->normalize(out, residual, update, norm);
     finish("normalize", out);
   }
 
+  void soft_cap(tensor_view rows, float limit) override {
+    plain_->soft_cap(rows, limit);
+    finish("soft_cap", rows);
+  }
+
   void linear(tensor_view out, tensor_view in, const weight_matrix& weights,
               activation function) override {
+    call(changes_.function, function);
     plain_->linear(out, in, weights, function);
     finish("linear", out);
   }

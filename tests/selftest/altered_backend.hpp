@@ -10,6 +10,9 @@ namespace troupe::test {
 /// How a backend differs from the plain one. Each may be empty.
 struct alterations {
   std::function<void(matrix_source&)> matrix;
+  std::function<void(std::span<matrix_source>)> expert_matrices;
+  std::function<void(activation&)> function;  ///< Of `linear`.
+  std::function<void(tensor_view& update, const norm_params&)> norm;
   std::function<void(low_rank_update&)> update;
   std::function<void(adapter_params&)> adapters;
   std::function<void(batch&, bool is_warm)> step;

@@ -41,7 +41,7 @@ alterations in_each_choice(const std::function<void(sampled_token&)>& change) {
 /// Each has a check of the same name.
 constexpr std::array operations = {"embed",       "rotations",    "normalize",      "linear",
                                    "store_heads", "attend",       "select_outputs", "route",
-                                   "mix_experts", "join_columns", "adapted_linear"};
+                                   "mix_experts", "join_columns", "adapted_linear", "soft_cap"};
 
 }  // namespace
 
@@ -104,6 +104,33 @@ TEST_CASE("a device's error fails the check, with its message and its case") {
 TEST_CASE("a matrix with its parts out of order is found") {
   CHECK(catches("load_matrix",
                 {.matrix = [](matrix_source& source) { std::ranges::reverse(source.parts); }}));
+}
+
+TEST_CASE("an activation that only resembles the right one is found") {
+  const auto found = [](activation right, activation wrong) {
+    return finding("activations", {.function = [=](activation& function) {
+                     function = function == right ? wrong : function;
+                   }});
+  };
+  CHECK_THAT(found(activation::gelu, activation::gelu_tanh), mentions("exact GELU"));
+  CHECK_THAT(found(activation::tanh, activation::none), mentions("tanh"));
+  CHECK_THAT(found(activation::clamped_swiglu, activation::silu), mentions("clamped SwiGLU"));
+}
+
+TEST_CASE("a norm that loses its update without a weight, or spans no heads, is found") {
+  const auto lose_update = [](tensor_view& update, const norm_params& norm) {
+    update = norm.weight == nullptr ? tensor_view{} : update;
+  };
+  CHECK_THAT(finding("normalize", {.norm = lose_update}), mentions("no weight"));
+  CHECK(catches("store_heads",
+                {.heads = [](head_params& heads) { heads.norms_span_heads = false; }}));
+}
+
+TEST_CASE("an expert with another's bias is found") {
+  const auto swap_biases = [](std::span<matrix_source> experts) {
+    std::swap(experts.front().bias, experts.back().bias);
+  };
+  CHECK_THAT(finding("mix_experts", {.expert_matrices = swap_biases}), mentions("biases"));
 }
 
 TEST_CASE("an update with a wrong scale or place, or a lost rank, is found") {
