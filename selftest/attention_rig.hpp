@@ -27,6 +27,7 @@ struct attention_case {
   /// weight.
   float sharpness = 8;
   split_rule split;
+  bool norms_span_heads = false;
   float soft_cap = 0;
   bool has_sinks = false;
   /// The positions that see each other, in all sequences and as far as each goes.
