@@ -16,7 +16,11 @@ activation read_activation(const config& model, std::string_view key, const char
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
     return activation::gelu_tanh;
   }
-  throw model.fault(key, fmt::format("is '{}', but only silu and gelu_new are supported", name));
+  if (name == "gelu") {
+    return activation::gelu;
+  }
+  throw model.fault(key,
+                    fmt::format("is '{}', but only silu, gelu and gelu_new are supported", name));
 }
 
 int read_layers(const config& model, std::string_view key, std::optional<int> fallback) {
