@@ -15,6 +15,7 @@ from typing import TypeVar
 import adapters
 import chats
 import choices
+import embeddings
 import footprint
 import llama_cpp
 import redis_server
@@ -35,7 +36,7 @@ Figure = TypeVar("Figure", float, chats.Outcome)
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parts = [*WORKLOADS, "chats", "choices", "footprint", "reuse", "window", "ranks"]
-    parts += ["schema", "adapters"]
+    parts += ["schema", "adapters", "embeddings"]
     add = parser.add_argument
     add("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="an id or a folder")
     add("--workloads", nargs="+", choices=parts, default=parts, help="none after chats has a peer")
@@ -190,6 +191,8 @@ def main() -> None:
         print_table(schema.HEADER, schema.measure(troupe, args.rounds))
     if "adapters" in args.workloads:
         print_table(adapters.HEADER, adapters.measure(troupe, checkpoint, args.rounds))
+    if "embeddings" in args.workloads:
+        print_table(embeddings.HEADER, embeddings.measure([TROUPE, "serve", *flags], args))
 
 
 if __name__ == "__main__":

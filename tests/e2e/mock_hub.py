@@ -67,7 +67,8 @@ class MockHub:
 
     def publish(self, folder: Path, ref: str = "main") -> str:
         commit = hashlib.sha1(b"commit %d" % len(self.commits)).hexdigest()
-        self.commits[commit] = {path.name: path.read_bytes() for path in folder.iterdir()}
+        files = filter(Path.is_file, folder.rglob("*"))
+        self.commits[commit] = {str(path.relative_to(folder)): path.read_bytes() for path in files}
         self.refs[ref] = commit
         return commit
 

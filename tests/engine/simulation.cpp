@@ -69,9 +69,10 @@ struct client {
 
 class simulation {
 public:
-  simulation(std::uint64_t seed, planted_bug bug)
+  simulation(std::uint64_t seed, planted_bug bug, model_use use)
       : random_(seed),
         bug_(bug),
+        use_(use),
         has_windows_(seed % 4 == 3),
         has_rivals_(seed % 3 != 0),
         has_scores_(seed % 5 < 2) {}
@@ -251,11 +252,15 @@ private:
              .tokens = below(40)});
   }
 
-  void draw_owner_and_choices(generation_request& request) {
+  void draw_owner(generation_request& request) {
     if (has_rivals_) {
       request.priority = below(2) == 0 ? below(3) - 1 : 0;
       request.tenant = std::to_string(below(3));
     }
+  }
+
+  void draw_owner_and_choices(generation_request& request) {
+    draw_owner(request);
     const bool takes_one = request.new_context || !request.context.empty();
     request.choices_per_prompt = !takes_one && below(4) == 0 ? 2 + below(3) : 1;
     if (!takes_one && request.bad_words.empty() && clients_.size() % 4 == 2) {
@@ -279,8 +284,28 @@ private:
     }
   }
 
+  void arrive_to_be_pooled() {
+    served_model model = letters();
+    model.pooling = {.sees_ahead = use_ == model_use::whole_inputs, .width = 1};
+    generation_request request{.pooling = pooling_request{}, .max_tokens = 1, .arrival = now_};
+    for (int prompts = 1 + below(6); prompts > 0; --prompts) {
+      request.prompts.emplace_back(draw_prompt(request));
+    }
+    if (use_ == model_use::whole_inputs) {
+      request.kept_prompt_tokens = 1 + below(limits_.max_step_tokens);
+    }
+    if (below(6) == 0) {
+      request.timeout = std::chrono::milliseconds(below(100));
+    }
+    draw_owner(request);
+    enter(model, request, {});
+  }
+
   void arrive() {
-    const served_model& model = letters();
+    if (use_ != model_use::generating) {
+      arrive_to_be_pooled();
+      return;
+    }
     generation_request request{.max_tokens = 1 + below(below(3) == 0 ? 450 : 40), .arrival = now_};
     if (bug_ == planted_bug::credit_ignored) {
       request.max_tokens = 450;  // It shows only in a long answer.
@@ -306,10 +331,15 @@ private:
     const context_snapshot context = draw_context(request);
     draw_owner_and_choices(request);
     draw_scores(request, context);
+    enter(letters(), request, context);
+  }
+
+  void enter(const served_model& model, const generation_request& request,
+             const context_snapshot& context) {
     const auto [sequences, drafts, plan] =
         build_sequences(model, request, stream_id{clients_.size()}, random_(), context);
     clients_.push_back({context, sequences, stream_state(*model.tokenizer, request)});
-    clients_.back().has_answers = request.max_tokens > 0;
+    clients_.back().has_answers = request.max_tokens > 0 && !request.pooling;
     clients_.back().stream.assign(sequences, drafts);
     to_scheduler([this, &one = clients_.back()] {
       tell(one, [refusal = scheduler_.admit(one.sequences)](stream_state& stream) {
@@ -373,6 +403,10 @@ private:
                                     : hashing_model::answer(spec.tokens, count, spec.sampling.seed,
                                                             spec.window, spec.guide.bad_words)),
           "an answer differs from that of the request alone");
+      expect(!spec.pooled.is_set ||
+                 delta->token.hidden_state.at(0) ==
+                     static_cast<float>(hashing_model::answer(spec.tokens, 1, 0).front()),
+             "a vector differs from that of the input alone");
       expect(one.has_answers == (count > 0), "max_tokens of 0 is not what ended an answer");
       report_->beam_answers += static_cast<int>(spec.beams > 0);
     }
@@ -496,6 +530,7 @@ private:
       is_stale[kept.sequence] = latest != kept.revision;
       kept.revision = bug_ == planted_bug::revision_ignored ? latest : kept.revision;
     }
+    expect(use_ != model_use::whole_inputs || order.seals.empty(), "a whole input fed the cache");
     audit_.note(order);
     report_->bequests += static_cast<int>(order.bequests.size());
     const cache_effects effects = cache_.carry_out(order);
@@ -579,6 +614,9 @@ private:
 
   void submit(step_plan plan) {
     for (plan_entry& entry : plan.entries) {
+      expect(
+          use_ != model_use::whole_inputs || (entry.first_position == 0 && entry.logit_rows == 1),
+          "an input was not one run");
       if (bug_ == planted_bug::scored_row_skipped && entry.logit_rows > 2) {
         --entry.logit_rows;
       }
@@ -635,6 +673,7 @@ private:
 
   std::mt19937_64 random_;
   planted_bug bug_;
+  model_use use_;
   /// They need a larger quota, which leaves the other sequences less to fight over.
   bool has_windows_;
   bool has_rivals_;  ///< Whether there are several tenants and priorities.
@@ -672,10 +711,10 @@ private:
 
 }  // namespace
 
-simulation_report simulate(std::uint64_t seed, planted_bug bug) {
+simulation_report simulate(std::uint64_t seed, planted_bug bug, model_use use) {
   simulation_report report;
   try {
-    simulation(seed, bug).run(report);
+    simulation(seed, bug, use).run(report);
   } catch (const std::runtime_error& violation) {
     report.violation = violation.what();
   }

@@ -27,6 +27,9 @@ enum class planted_bug {
   scored_row_skipped,
 };
 
+/// What the simulated model is for.
+enum class model_use { generating, last_token_pooling, whole_inputs };
+
 struct simulation_report {
   std::string violation;  ///< Empty if every invariant held.
   int finished_streams = 0;
@@ -53,6 +56,7 @@ struct simulation_report {
 /// cancellations, deadlines, stalled readers, what becomes of contexts, the order of deliveries,
 /// when steps are done, what the tiers lose, how the prefill server fares, and whether the device
 /// fails.
-simulation_report simulate(std::uint64_t seed, planted_bug bug = planted_bug::none);
+simulation_report simulate(std::uint64_t seed, planted_bug bug = planted_bug::none,
+                           model_use use = model_use::generating);
 
 }  // namespace troupe::test

@@ -51,6 +51,22 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.failed_streams > seeds / 4);
 }
 
+TEST_CASE("the same holds for pooled inputs, of which only those in chunks use the cache") {
+  constexpr int seeds = 40;
+  for (const model_use use : {model_use::last_token_pooling, model_use::whole_inputs}) {
+    simulation_report total;
+    for (int seed = 0; seed < seeds; ++seed) {
+      const simulation_report report = simulate(seed, planted_bug::none, use);
+      CAPTURE(use, seed, report.violation);
+      REQUIRE(report.violation.empty());
+      total.finished_streams += report.finished_streams;
+      total.cached_tokens += report.cached_tokens;
+    }
+    CHECK(total.finished_streams > 4 * seeds);
+    CHECK((total.cached_tokens == 0) == (use == model_use::whole_inputs));
+  }
+}
+
 TEST_CASE("the simulation finds planted bugs", "[variant]") {
   // A bug may break other invariants too, and those first.
   const auto is_found = [](planted_bug bug, std::string_view violation) {

@@ -111,6 +111,7 @@ public:
                               {output->earlier_tokens.begin(), output->earlier_tokens.end()},
                               output->params->top_logprobs,
                               output - step.outputs.begin()};
+        runs.back().output->has_hidden_state = output->params->readouts.hidden_state;
         ++output;
       }
     }
@@ -192,6 +193,7 @@ private:
     int top_logprobs = -1;
     std::ptrdiff_t index = 0;  ///< Among its step's.
     std::vector<std::uint32_t> mask;
+    bool has_hidden_state = false;  ///< It is the chosen letter.
   };
 
   struct given_copy {
@@ -297,6 +299,8 @@ private:
     }
     sampled_token chosen = token_for(hash, run.output->top_logprobs);
     chosen.token = first_allowed(chosen.token, run.output->mask);
+    chosen.hidden_state.assign(run.output->has_hidden_state ? 1 : 0,
+                               static_cast<float>(chosen.token));
     return chosen;
   }
 
