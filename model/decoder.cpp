@@ -50,7 +50,10 @@ decoder::decoder(std::unique_ptr<backend> device, const model_spec& spec, const 
     parts_.ropes.push_back(load_rope(*device_, rope));
   }
   parts_.limits.widest_adapted_matrix = widest_adapted_matrix(spec, share);
-  device_->reserve(parts_.limits);
+  // Adapters need room for every layer, also where all share one layer's KV.
+  step_limits limits = parts_.limits;
+  limits.kv.layers = spec.layers;
+  device_->reserve(limits);
   if (communicator* team = device_->team()) {
     team->reserve(parts_.room.update.size());
   }

@@ -242,7 +242,7 @@ def test_a_ranking_has_the_best_documents_first(reranker, path):
             "input[1] has 75 tokens, but this model's maximum context length is 64",
         ),
         ({"input": [[1], []]}, "input[1] has no tokens"),
-        ({"input": []}, "input[0] has no tokens"),
+        ({"input": []}, "not empty"),
         ({"input": [VOCABULARY]}, f"token id {VOCABULARY}"),
         ({"input": "a", "dimensions": 49}, "dimensions"),
         ({"input": "a", "encoding_format": "bytes"}, "encoding_format"),
