@@ -79,7 +79,8 @@ void add_number_type(CLI::App& app, const char* flag, std::optional<number_type>
 }
 
 void add_model_flags(CLI::App& serve, serve_options& options) {
-  serve.add_option("MODEL,--model", options.model.name, "A Hugging Face id or a folder");
+  serve.add_option("MODEL,--model", options.model.name,
+                   "A Hugging Face id, a folder, a GGUF file or REPO:QUANT");
   serve.add_option("--revision", options.model.revision, "A branch, tag or commit [main]");
   serve.add_option("--served-model-name", options.served_names, "Names for clients to use [MODEL]");
   serve.add_option("--chat-template", options.chat_template,

@@ -1,5 +1,6 @@
 #include "cli/model_files.hpp"
 
+#include "cli/gguf_files.hpp"
 #include "model/checkpoint.hpp"
 #include "model/fingerprint.hpp"
 
@@ -17,6 +18,8 @@ public:
   std::unique_ptr<tensor_store> open_tensors() const override {
     return std::make_unique<checkpoint>(folder_);
   }
+
+  model_spec as_stored(const model_spec& spec) const override { return spec; }
 
   bool has_tokenizer() const override { return fs::exists(folder_ / "tokenizer.json"); }
   tokenizer read_tokenizer() const override { return tokenizer::load(folder_ / "tokenizer.json"); }
@@ -41,7 +44,8 @@ private:
 }  // namespace
 
 std::unique_ptr<model_files> open_model_files(const fs::path& place) {
-  return std::make_unique<files_in_folder>(place);
+  return fs::is_directory(place) ? std::make_unique<files_in_folder>(place)
+                                 : open_gguf_files(place);
 }
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 
 #include "model/config.hpp"
 #include "model/generation_config.hpp"
+#include "model/model_spec.hpp"
 #include "model/tensor_store.hpp"
 #include "text/chat_template.hpp"
 #include "text/tokenizer.hpp"
@@ -23,6 +24,8 @@ public:
   /// With the keys of config.json.
   virtual config read_config() const = 0;
   virtual std::unique_ptr<tensor_store> open_tensors() const = 0;
+  /// `spec` with the names that its weights have among those tensors, for `find_weights` alone.
+  virtual model_spec as_stored(const model_spec& spec) const = 0;
 
   virtual bool has_tokenizer() const = 0;
   virtual tokenizer read_tokenizer() const = 0;

@@ -63,7 +63,7 @@ served_model describe(const serve_options& options, const model_files& files,
   }
   for (const std::string& setting : generation.unsupported) {
     log_warning(
-        fmt::format("generation_config.json's {} is not supported, and is not applied", setting));
+        fmt::format("the generation setting {} is not supported, and is not applied", setting));
   }
   return model;
 }
@@ -159,8 +159,8 @@ loaded_model load_model(const serve_options& options) {
   model_spec spec = read_spec(options, *files);
   adapter_plan adapters = plan_adapters(options.adapters, spec);
   adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
-  const weight_sources weights =
-      choose_weights(*files->open_tensors(), spec, options.capacity.dtype, device.is_accelerator());
+  const weight_sources weights = choose_weights(*files->open_tensors(), files->as_stored(spec),
+                                                options.capacity.dtype, device.is_accelerator());
   round_embedding_scale(
       spec, options.capacity.dtype.value_or(weights.token_embedding.parts.front().type));
   const std::vector<rank_plan> plans =

@@ -90,13 +90,11 @@ void refuse_other_weight_formats(const fs::path& folder) {
   for (fs::directory_iterator it(folder, failure), end; !failure && it != end;
        it.increment(failure)) {
     const std::string name = it->path().filename();
-    const bool is_pytorch = name.starts_with("pytorch_model") && name.ends_with(".bin");
-    if (is_pytorch || name.ends_with(".gguf")) {
+    if (name.starts_with("pytorch_model") && name.ends_with(".bin")) {
       throw error(fmt::format(
-          "{} has its weights as {}, and only safetensors can be read; {}", folder.string(),
-          in_quotes(name),
-          is_pytorch ? "load the model with transformers and write it with save_pretrained"
-                     : "use the original model, with config.json and model.safetensors"));
+          "{} has its weights as {}, and only safetensors and GGUF can be read; load the model "
+          "with transformers and write it with save_pretrained",
+          folder.string(), in_quotes(name)));
     }
   }
 }

@@ -42,7 +42,7 @@ constexpr std::size_t max_shards = 900;
 /// Empty if the folder has neither model.safetensors nor an index.
 std::vector<std::string> weight_file_names(const std::filesystem::path& folder);
 
-/// Throws if `folder` has its weights only as PyTorch or GGUF files.
+/// Throws if `folder` has its weights only as PyTorch files.
 void refuse_other_weight_formats(const std::filesystem::path& folder);
 
 }  // namespace troupe

@@ -16,6 +16,9 @@ namespace troupe {
 /// or an absent one that has no fallback, throws an `error` that names the file and the key.
 class config {
 public:
+  /// Errors begin with `place`, such as "FILE: ".
+  config(std::shared_ptr<const json> object, std::string place);
+
   static config read(const std::filesystem::path& file);
   /// Has no keys if there is no such file.
   static config read_if_present(const std::filesystem::path& file);
@@ -53,8 +56,6 @@ public:
   error fault(std::string_view key, std::string_view complaint) const;
 
 private:
-  config(std::shared_ptr<const json> object, std::string place);
-
   const json* find(std::string_view key) const;
   double check_scalar(std::string_view key, double value) const;
   template <class Value>

@@ -38,7 +38,17 @@ void add_file(XXH3_state_t& state, const std::filesystem::path& path) {
   }
 }
 
-std::vector<std::filesystem::path> model_files(const std::filesystem::path& folder) {
+std::string hash_of(const std::vector<std::filesystem::path>& files) {
+  XXH3_state_t state{};
+  XXH3_128bits_reset(&state);
+  for (const std::filesystem::path& path : files) {
+    add_file(state, path);
+  }
+  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::vector<std::filesystem::path> files_of(const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> files{folder / "config.json"};
   for (const std::string& name : weight_file_names(folder)) {
     files.push_back(folder / name);
@@ -60,8 +70,8 @@ std::array<std::int64_t, 4> stamp_of(const std::filesystem::path& path) {
 
 class late_fingerprint {
 public:
-  explicit late_fingerprint(std::filesystem::path folder) : folder_(std::move(folder)) {
-    for (const std::filesystem::path& path : model_files(folder_)) {
+  explicit late_fingerprint(std::vector<std::filesystem::path> files) : files_(std::move(files)) {
+    for (const std::filesystem::path& path : files_) {
       stamps_.emplace(path, stamp_of(path));
     }
   }
@@ -70,7 +80,7 @@ public:
     const std::lock_guard lock(mutex_);
     if (value_.empty()) {
       check_stamps();
-      std::string found = fingerprint_files(folder_);
+      std::string found = hash_of(files_);
       check_stamps();
       value_ = std::move(found);
     }
@@ -89,7 +99,7 @@ private:
     }
   }
 
-  std::filesystem::path folder_;
+  std::vector<std::filesystem::path> files_;
   std::map<std::filesystem::path, std::array<std::int64_t, 4>> stamps_;
   std::mutex mutex_;
   std::string value_;
@@ -98,17 +108,17 @@ private:
 }  // namespace
 
 std::string fingerprint_files(const std::filesystem::path& folder) {
-  XXH3_state_t state{};
-  XXH3_128bits_reset(&state);
-  for (const std::filesystem::path& path : model_files(folder)) {
-    add_file(state, path);
-  }
-  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return hash_of(files_of(folder));
 }
 
 std::function<std::string()> fingerprint_files_later(const std::filesystem::path& folder) {
-  return std::bind_front(&late_fingerprint::get, std::make_shared<late_fingerprint>(folder));
+  return fingerprint_listed_files_later(files_of(folder));
+}
+
+std::function<std::string()> fingerprint_listed_files_later(
+    std::vector<std::filesystem::path> files) {
+  return std::bind_front(&late_fingerprint::get,
+                         std::make_shared<late_fingerprint>(std::move(files)));
 }
 
 }  // namespace troupe

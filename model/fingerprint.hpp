@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace troupe {
 
@@ -13,5 +14,9 @@ std::string fingerprint_files(const std::filesystem::path& folder);
 /// Puts that off until the first call, which throws `error` if a file has changed since now. Any
 /// thread may call.
 std::function<std::string()> fingerprint_files_later(const std::filesystem::path& folder);
+
+/// The same for a model that consists of just these files.
+std::function<std::string()> fingerprint_listed_files_later(
+    std::vector<std::filesystem::path> files);
 
 }  // namespace troupe

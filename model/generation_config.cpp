@@ -6,8 +6,6 @@
 #include <array>
 #include <utility>
 
-#include "model/config.hpp"
-
 namespace troupe {
 namespace {
 
@@ -15,7 +13,9 @@ namespace {
 constexpr auto unsupported_settings = std::to_array<std::pair<const char*, double>>(
     {{"no_repeat_ngram_size", 0}, {"num_beams", 1}, {"typical_p", 1}});
 
-sampling_defaults read_defaults(const config& generation) {
+}  // namespace
+
+sampling_defaults read_sampling_defaults(const config& generation, const sampling_keys& keys) {
   const auto read = [&](const char* key, double fallback, double lowest, double highest) {
     const double value = generation.number(key, fallback);
     if (!(value >= lowest && value <= highest)) {
@@ -23,15 +23,13 @@ sampling_defaults read_defaults(const config& generation) {
     }
     return static_cast<float>(value);
   };
-  return {.temperature = read("temperature", 1, 0, 1e6),
-          .top_p = read("top_p", 1, 0, 1),
-          .top_k = std::max(0, generation.integer("top_k", 0)),
-          .min_p = read("min_p", 0, 0, 1),
-          .repetition_penalty =
-              read("repetition_penalty", 1, least_repetition_penalty, greatest_repetition_penalty)};
+  return {.temperature = read(keys.temperature, 1, 0, 1e6),
+          .top_p = read(keys.top_p, 1, 0, 1),
+          .top_k = std::max(0, generation.integer(keys.top_k, 0)),
+          .min_p = read(keys.min_p, 0, 0, 1),
+          .repetition_penalty = read(keys.repetition_penalty, 1, least_repetition_penalty,
+                                     greatest_repetition_penalty)};
 }
-
-}  // namespace
 
 generation_config read_generation_config(const std::filesystem::path& folder) {
   const config generation = config::read_if_present(folder / "generation_config.json");
@@ -41,7 +39,7 @@ generation_config read_generation_config(const std::filesystem::path& folder) {
       .eos_token = tokenizer.has_section("eos_token")
                        ? tokenizer.section("eos_token").text("content")
                        : tokenizer.text("eos_token", ""),
-      .defaults = read_defaults(generation)};
+      .defaults = read_sampling_defaults(generation)};
   std::ranges::copy(generation.integers("eos_token_id"), std::back_inserter(result.eos_token_ids));
   for (const auto& [key, neutral] : unsupported_settings) {
     if (generation.number(key, neutral) != neutral) {

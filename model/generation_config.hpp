@@ -6,6 +6,7 @@
 
 #include "base/ids.hpp"
 #include "base/sampling.hpp"
+#include "model/config.hpp"
 
 namespace troupe {
 
@@ -18,5 +19,16 @@ struct generation_config {
 };
 
 generation_config read_generation_config(const std::filesystem::path& folder);
+
+/// The keys under which a format has the defaults.
+struct sampling_keys {
+  const char* temperature = "temperature";
+  const char* top_p = "top_p";
+  const char* top_k = "top_k";
+  const char* min_p = "min_p";
+  const char* repetition_penalty = "repetition_penalty";
+};
+
+sampling_defaults read_sampling_defaults(const config& generation, const sampling_keys& keys = {});
 
 }  // namespace troupe

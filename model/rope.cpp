@@ -178,6 +178,9 @@ void add_rope(model_spec& spec, const config& model, const rope_settings& settin
     }
   } else if (type == "llama3") {
     scale_as_llama3(added.frequencies, rope);
+  } else if (type == "divided") {
+    // GGUF's form of Llama 3's scaling. No config.json has it.
+    added.frequencies = slowed_by(rope, "divisors", periods);
   } else if (type != "default") {
     throw rope.fault(type_key, fmt::format("is '{}', but only default, linear, llama3, yarn and "
                                            "longrope are supported",

@@ -6,7 +6,8 @@
 
 namespace troupe {
 
-/// A model's tensors, under the names and in the shapes that transformers gives them unquantized.
+/// A model's tensors, under the names and in the shapes that its `model_spec` gives them
+/// unquantized.
 class tensor_store {
 public:
   virtual ~tensor_store() = default;

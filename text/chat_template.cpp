@@ -11,6 +11,7 @@
 #include "base/log.hpp"
 #include "text/jinja/json_reader.hpp"
 #include "text/jinja/program.hpp"
+#include "text/utf8.hpp"
 
 namespace troupe {
 namespace {
@@ -85,6 +86,22 @@ template_sources sources_in_settings(const dict& settings, const fs::path& file)
   return sources;
 }
 
+void require_default(const template_sources& sources, const std::string& origin) {
+  if (!sources.empty() && !sources.contains("default")) {
+    throw error(fmt::format(
+        "{} has no chat template named 'default'; give one with --chat-template", origin));
+  }
+}
+
+template_sources sources_in_texts(const template_texts& texts) {
+  template_sources sources;
+  for (const auto& [name, text] : texts.templates) {
+    sources[name] = {to_valid_utf8(text), texts.origin};
+  }
+  require_default(sources, texts.origin);
+  return sources;
+}
+
 template_sources sources_in_folder(const fs::path& folder, const dict& config) {
   template_sources sources = sources_in_jinja_files(folder);
   if (sources.empty()) {
@@ -95,10 +112,7 @@ template_sources sources_in_folder(const fs::path& folder, const dict& config) {
     const fs::path file = folder / "chat_template.json";
     sources = sources_in_settings(read_settings(file), file);
   }
-  if (!sources.empty() && !sources.contains("default")) {
-    throw error(fmt::format(
-        "{} has no chat template named 'default'; give one with --chat-template", folder.string()));
-  }
+  require_default(sources, folder.string());
   return sources;
 }
 
@@ -182,7 +196,13 @@ dict read_variables(std::string_view variables_json) {
 }  // namespace
 
 struct chat_template::contents {
-  explicit contents(jinja::program compiled) : usual(std::move(compiled)) {}
+  explicit contents(const template_sources& sources) : usual(compile(sources.at("default"))) {
+    if (sources.contains("tool_use")) {
+      for_tools = compile(sources.at("tool_use"));
+      source = sources.at("tool_use").text;
+    }
+    source += sources.at("default").text;
+  }
 
   jinja::program usual;
   std::optional<jinja::program> for_tools;
@@ -200,13 +220,22 @@ std::optional<chat_template> chat_template::load(const fs::path& folder,
   if (sources.empty()) {
     return std::nullopt;
   }
-  auto loaded = std::make_shared<contents>(compile(sources.at("default")));
-  if (sources.contains("tool_use")) {
-    loaded->for_tools = compile(sources.at("tool_use"));
-    loaded->source = sources.at("tool_use").text;
-  }
-  loaded->source += sources.at("default").text;
+  auto loaded = std::make_shared<contents>(sources);
   loaded->special_tokens = special_tokens_of(folder, config);
+  return chat_template(std::move(loaded));
+}
+
+std::optional<chat_template> chat_template::from_texts(const template_texts& texts,
+                                                       const std::string& source_override) {
+  const template_sources sources =
+      source_override.empty() ? sources_in_texts(texts) : sources_in_override(source_override);
+  if (sources.empty()) {
+    return std::nullopt;
+  }
+  auto loaded = std::make_shared<contents>(sources);
+  for (const auto& [name, text] : texts.special_tokens) {
+    loaded->special_tokens.set(name, value::string(to_valid_utf8(text)));
+  }
   return chat_template(std::move(loaded));
 }
 

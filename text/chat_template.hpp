@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,13 @@
 
 namespace troupe {
 
+/// What a model's file holds of chat templates.
+struct template_texts {
+  std::string origin;                                 ///< For errors.
+  std::map<std::string, std::string> templates;       ///< By name, such as "default" or "tool_use".
+  std::map<std::string, std::string> special_tokens;  ///< By variable, such as "bos_token".
+};
+
 /// Turns a conversation into a prompt, as `apply_chat_template` of transformers does.
 /// It is immutable, so any number of threads can render at once.
 class chat_template {
@@ -20,6 +28,8 @@ public:
   /// the template's text. Throws `error` with the file and line if the template does not parse.
   static std::optional<chat_template> load(const std::filesystem::path& folder,
                                            const std::string& source_override);
+  static std::optional<chat_template> from_texts(const template_texts& texts,
+                                                 const std::string& source_override);
 
   /// `messages_json` is a JSON array, and `variables_json` a JSON object of further variables,
   /// such as `tools`. Every failure throws `error` with the param "messages".

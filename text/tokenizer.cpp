@@ -64,12 +64,13 @@ private:
 
 }  // namespace
 
-tokenizer::tokenizer(std::shared_ptr<const tokenizer_parts> parts) : parts_(std::move(parts)) {}
+tokenizer::tokenizer(tokenizer_definition definition)
+    : parts_(std::make_shared<const tokenizer_parts>(std::move(definition))) {}
 
 tokenizer tokenizer::load(const std::filesystem::path& tokenizer_json) {
   const auto text = read_text_file(tokenizer_json);
   try {
-    return tokenizer(std::make_shared<const tokenizer_parts>(read_tokenizer_json(text)));
+    return tokenizer(read_tokenizer_json(text));
   } catch (const error& failure) {
     throw error(
         fmt::format("cannot use {}: {}; Troupe needs an intact BPE, WordPiece or Unigram tokenizer",

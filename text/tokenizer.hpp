@@ -18,12 +18,16 @@ struct encode_options {
   bool shielded = false;              ///< Parts of the text come from `shield_special_tokens`.
 };
 
+struct tokenizer_definition;
 struct tokenizer_parts;
 
 /// Turns text into the ids that Hugging Face's `tokenizers` library gives, and back. It never
 /// changes, so threads may share it, and its copies share one vocabulary.
 class tokenizer {
 public:
+  /// Throws `error` if its stages do not fit together.
+  explicit tokenizer(tokenizer_definition definition);
+
   /// Throws `error` if the file is damaged or needs a step that Troupe lacks.
   static tokenizer load(const std::filesystem::path& tokenizer_json);
 
@@ -49,8 +53,6 @@ public:
   std::string shield_special_tokens(std::string_view text) const;
 
 private:
-  explicit tokenizer(std::shared_ptr<const tokenizer_parts> parts);
-
   std::shared_ptr<const tokenizer_parts> parts_;
 };
 

@@ -11,6 +11,7 @@
 #include "base/log.hpp"
 #include "model/adapter_files.hpp"
 #include "model/checkpoint.hpp"
+#include "model/gguf/file_names.hpp"
 #include "model/hub/content_hash.hpp"
 #include "model/hub/file_lock.hpp"
 #include "model/hub/names.hpp"
@@ -84,6 +85,38 @@ fs::path model_download::run_for_adapter() {
   fetch_weights({*weights});
   cache_.record_commit(model_.revision, hub_.commit());
   return snapshot_;
+}
+
+bool model_download::has_only_gguf() const {
+  const std::vector<std::string>& names = hub_.file_names();
+  return std::ranges::none_of(names,
+                              [](const std::string& name) {
+                                return name == single_weights_name || name == shard_index_name;
+                              }) &&
+         !gguf_models_among(names).empty();
+}
+
+fs::path model_download::run_for_gguf(std::string_view quant) {
+  const std::string first = choose_gguf(gguf_models_among(hub_.file_names()), quant, model_.name);
+  std::vector<remote_file> files;
+  for (const std::string& name : gguf_part_names(first)) {
+    if (is_file(snapshot_ / name)) {
+      continue;
+    }
+    auto file = look_up(name);
+    if (!file) {
+      throw lacks(in_quotes(name), "choose another file or --revision");
+    }
+    files.push_back(std::move(*file));
+  }
+  fetch_weights(files);
+  // By these marks, a later start without a QUANT knows that there is nothing better to fetch.
+  if (has_only_gguf()) {
+    cache_.record_absent(hub_.commit(), single_weights_name);
+    cache_.record_absent(hub_.commit(), shard_index_name);
+  }
+  cache_.record_commit(model_.revision, hub_.commit());
+  return snapshot_ / first;
 }
 
 std::optional<remote_file> model_download::look_up(const std::string& name) {

@@ -25,6 +25,11 @@ public:
   /// The same for a repository that holds an adapter.
   std::filesystem::path run_for_adapter();
 
+  // These two are for a model without a `config_name`.
+  bool has_only_gguf() const;
+  /// Returns the file that `quant` names, or its first part. See `choose_gguf`.
+  std::filesystem::path run_for_gguf(std::string_view quant);
+
 private:
   /// Is told how many bytes of a file are on the disk, and how many of them have just arrived.
   using progress_report = std::function<void(std::uint64_t, std::uint64_t)>;

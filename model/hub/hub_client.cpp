@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/excerpt.hpp"
+#include "base/json.hpp"
 #include "base/parse_number.hpp"
 #include "model/adapter_files.hpp"
 #include "model/hub/names.hpp"
@@ -62,14 +64,60 @@ hub_client::hub_client(const hub_settings& settings, model_reference model)
   if (origin_.empty()) {
     throw error("HF_ENDPOINT is not a valid URL; correct it or unset it");
   }
-  const http_reply reply = head(model_.revision, model_.config_name);
-  if (!is_found(reply)) {
+  if (model_.config_name.empty()) {
+    list_files();
+  } else if (const http_reply reply = head(model_.revision, model_.config_name); is_found(reply)) {
+    commit_ = reply.header("x-repo-commit");
+  } else {
     throw_refusal(reply, model_.config_name);
   }
-  commit_ = is_commit(model_.revision) ? model_.revision : reply.header("x-repo-commit");
+  commit_ = is_commit(model_.revision) ? model_.revision : commit_;
   if (!is_commit(commit_)) {
     throw not_a_hub("names no valid commit");
   }
+}
+
+void hub_client::list_files() {
+  std::string text;
+  with_retries([&] { text = fetch_file_list(); });
+  try {
+    const json list = parse_json(text, "the hub's list of files");
+    commit_ = list.at("sha").get<std::string>();
+    for (const json& file : list.at("siblings")) {
+      file_names_.push_back(file.at("rfilename").get<std::string>());
+    }
+  } catch (const std::exception&) {
+    throw not_a_hub("gives no valid list of files");
+  }
+}
+
+std::string hub_client::fetch_file_list() {
+  std::string text;
+  const body_sink append = [&](const http_reply&, std::string_view piece) {
+    if (text.size() + piece.size() > max_file_list_bytes) {
+      throw not_a_hub(
+          fmt::format("sends a list of files over the limit of {} MiB", max_file_list_bytes >> 20));
+    }
+    text += piece;
+  };
+  std::string url = fmt::format("{}/api/models/{}/revision/{}", endpoint_, model_.name,
+                                url_encode(model_.revision));
+  const http_reply reply = get(url, 0, append);
+  if (reply.status != 200) {
+    throw_refusal(reply, "list of files");
+  }
+  return text;
+}
+
+/// Follows redirects, and leaves the last URL in `url`.
+http_reply hub_client::get(std::string& url, std::uint64_t first_byte, const body_sink& sink) {
+  http_reply reply = http_.get(url, first_byte, sink);
+  for (int redirects = 0; !reply.redirect_url.empty(); ++redirects) {
+    url = next_url(url, reply, redirects);
+    reply = http_.get(url, first_byte, sink);
+  }
+  throw_if_transient(reply, url);
+  return reply;
 }
 
 file_lookup hub_client::look_up(const std::string& name) {
@@ -155,12 +203,7 @@ void hub_client::fetch_once(const remote_file& file, output_file& into,
   };
 
   std::string url = url_of(commit_, file.name);
-  http_reply reply = http_.get(url, first_byte, write);
-  for (int redirects = 0; !reply.redirect_url.empty(); ++redirects) {
-    url = next_url(url, reply, redirects);
-    reply = http_.get(url, first_byte, write);
-  }
-  throw_if_transient(reply, url);
+  const http_reply reply = get(url, first_byte, write);
   if (reply.status == 416) {
     into.clear();  // The server refuses ranges; the next attempt asks for none.
   } else if (reply.status / 100 != 2 && origin_of(url) != origin_) {

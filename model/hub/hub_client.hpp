@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/error.hpp"
 #include "model/hub/http_client.hpp"
@@ -13,6 +14,7 @@
 namespace troupe {
 
 constexpr int max_redirects = 10;
+constexpr std::size_t max_file_list_bytes = 16 << 20;
 constexpr std::uint64_t max_remote_file_bytes = 10'000'000'000'000;
 
 struct remote_file {
@@ -36,6 +38,8 @@ public:
 
   const std::string& commit() const { return commit_; }
   const std::string& origin() const { return origin_; }
+  /// All of the commit's, unchecked. Known only for a model without a `config_name`.
+  const std::vector<std::string>& file_names() const { return file_names_; }
 
   file_lookup look_up(const std::string& name);
 
@@ -45,8 +49,11 @@ public:
                   const std::function<void(std::uint64_t)>& on_piece);
 
 private:
+  void list_files();
+  std::string fetch_file_list();
   std::string url_of(const std::string& revision, const std::string& name) const;
   http_reply head(const std::string& revision, const std::string& name);
+  http_reply get(std::string& url, std::uint64_t first_byte, const body_sink& sink);
   void fetch_once(const remote_file& file, output_file& into,
                   const std::function<void(std::uint64_t)>& on_piece);
   std::string next_url(const std::string& url, const http_reply& reply, int redirects) const;
@@ -59,6 +66,7 @@ private:
   bool has_token_;
   model_reference model_;
   std::string commit_;
+  std::vector<std::string> file_names_;
 };
 
 }  // namespace troupe

@@ -7,19 +7,21 @@
 namespace troupe {
 
 struct model_reference {
-  std::string name;  ///< A Hugging Face id or a folder.
+  std::string name;  ///< A Hugging Face id or a folder, either with any ":QUANT", or a file.
   std::string revision = "main";
-  std::string config_name = "config.json";  ///< The file that no such repository is without.
+  /// The file that no such repository is without. If there is none, the hub lists the files.
+  std::string config_name = "config.json";
 };
 
 /// Is given a model's folder, and throws if the model cannot be served.
 using support_check = std::function<void(const std::filesystem::path& folder)>;
 
 /// Returns a folder with config.json, tokenizer.json, the weights, and whichever files of settings
-/// and chat templates the model has. A model that is cached needs no network.
+/// and chat templates the model has; or else a GGUF file. A model that is cached needs no network.
 ///
-/// When it must download, it calls `check_support` once all but the weights are there, so that an
-/// unsupported model costs no gigabytes. A missing tokenizer.json is reported after that call.
+/// When it must download a folder, it calls `check_support` once all but the weights are there, so
+/// that an unsupported model costs no gigabytes. A missing tokenizer.json is reported after that
+/// call.
 std::filesystem::path locate_model(const model_reference& model,
                                    const support_check& check_support);
 

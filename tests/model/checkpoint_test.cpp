@@ -179,7 +179,6 @@ TEST_CASE("what stands in place of the weights is named") {
   CHECK_THAT(refusal_of(pointer, shard_index_name), mentions("Git LFS pointer"));
   CHECK_THAT(refusal_of("<!DOCTYPE html>"), mentions("not a valid safetensors file"));
   CHECK_THAT(refusal_of("", "pytorch_model.bin"), mentions("as 'pytorch_model.bin'"));
-  CHECK_THAT(refusal_of("", "tiny-q8.gguf"), mentions("as 'tiny-q8.gguf'"));
   CHECK_THAT(refusal_of("", "notes.txt"), mentions("has no weights"));
 }
 

@@ -115,9 +115,10 @@ TEST_CASE("a folder is used as it is, or told what it lacks") {
   const auto refusal = [&] { return error_of([&] { locate(folder.path()); }); };
   CHECK_THAT(refusal(), mentions("has no config.json"));
   const auto gguf = folder.write("tiny.gguf", "");
-  CHECK_THAT(refusal(), mentions("as 'tiny.gguf'"));
-  CHECK_THAT(error_of([&] { locate(gguf); }), mentions("is a file"));
-  folder.write("model.safetensors", "");
+  CHECK(locate(folder.path()) == gguf);
+  CHECK(locate(gguf) == gguf);
+  const auto weights = folder.write("model.safetensors", "");
+  CHECK_THAT(error_of([&] { locate(weights); }), mentions("is a file"));
   folder.write("config.json", "{}");
   CHECK_THAT(refusal(), mentions("has no tokenizer.json"));
   folder.write("tokenizer.json", "version https://git-lfs.github.com/spec/v1\n");

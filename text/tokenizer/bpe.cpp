@@ -11,6 +11,15 @@ namespace troupe {
 
 bpe_model::bpe_model(vocabulary tokens, const string_list& merge_halves, bpe_options options)
     : tokens_(std::move(tokens)), merges_(merge_halves, tokens_), options_(options) {
+  index_characters();
+}
+
+bpe_model::bpe_model(vocabulary tokens, merge_table merges, bpe_options options)
+    : tokens_(std::move(tokens)), merges_(std::move(merges)), options_(options) {
+  index_characters();
+}
+
+void bpe_model::index_characters() {
   for (char32_t code = 0; code < byte_alphabet_limit; ++code) {
     std::string character;
     append_utf8(character, code);

@@ -24,11 +24,14 @@ struct bpe_options {
 class bpe_model {
 public:
   bpe_model(vocabulary tokens, const string_list& merge_halves, bpe_options options);
+  bpe_model(vocabulary tokens, merge_table merges, bpe_options options);
 
   const vocabulary& tokens() const { return tokens_; }
 
 private:
   friend class bpe_encoder;
+
+  void index_characters();
 
   vocabulary tokens_;
   merge_table merges_;

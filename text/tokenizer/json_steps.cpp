@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
+#include "text/tokenizer/word_patterns.hpp"
 
 namespace troupe {
 namespace {
@@ -16,8 +17,6 @@ namespace {
 constexpr std::size_t max_steps = 64;
 
 // The regexes that the tokenizers library has built in.
-constexpr std::string_view byte_level_words =
-    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 constexpr std::string_view words_or_symbols = R"([\w\u200C\u200D]+|[^\w\u200C\u200D\s]+)";
 constexpr std::string_view punctuation = R"([!-/:-@\[-`{-~\p{P}])";
 constexpr std::string_view unprintable = R"((?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\uFFFD])";
