@@ -77,8 +77,14 @@ private:
     const int rope = parts_.spec.rope_of_layer[layer_];
     const rotation_tensors rotations = rope == no_rope ? rotation_tensors{} : room_.rotations[rope];
     device_.store_heads(*parts_.kv, layer_, whole(room_.qkv),
-                        {weights().query_norm, weights().key_norm, rotations.usual,
-                         rotations.rebased, room_.rebased_queries, rows_.index()});
+                        {weights().query_norm,
+                         weights().key_norm,
+                         rotations.usual,
+                         rotations.rebased,
+                         room_.rebased_queries,
+                         rows_.index(),
+                         {},
+                         parts_.spec.norms_span_heads});
   }
 
   void attend() {
@@ -90,9 +96,10 @@ private:
     }
     const bool drops_rows = is_last && keeps_only_outputs(parts_, extent_);
     if (rows_.rows().count > 0) {
-      device_.attend(whole(room_.attended), whole(room_.qkv), *parts_.kv, layer_,
-                     {parts_.spec.attention_scale, parts_.spec.windows[layer_],
-                      room_.rebased_queries, rows_.index()});
+      device_.attend(
+          whole(room_.attended), whole(room_.qkv), *parts_.kv, layer_,
+          {parts_.spec.attention_scale, parts_.spec.windows[layer_], room_.rebased_queries,
+           rows_.index(), parts_.spec.score_cap, weights().sinks});
       const tensor_view attended = drops_rows ? keep_outputs() : rows_.real(room_.attended);
       device_.adapted_linear(rows_.real_in(room_.update), attended, *weights().attention_output,
                              activation::none, updates_of(adapted_matrix::attention_output));
@@ -286,6 +293,9 @@ void run_choice(const decoder_parts& parts, step_extent extent) {
       parts.device.select_outputs(hidden, room.normed.slice(0, extent.rows), done);
     }
     make_logits(parts, logits, hidden);
+    if (parts.spec.logit_cap > 0) {
+      parts.device.soft_cap(logits, parts.spec.logit_cap);
+    }
     parts.device.sample(logits, done);
     parts.device.read_out(logits, {readout_kind::logits, done});
     // The final norm's weight holds the logits' scale.

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "model/llama_like.hpp"
 #include "model/rope.hpp"
 
@@ -24,35 +22,14 @@ model_spec with_mlp_bias(const config& model, const llama_defaults& defaults = {
   return spec;
 }
 
-/// Layers that see everything have the first, and those with a window the second.
-void add_gemma_ropes(model_spec& spec, const config& model) {
-  const config newer = model.section("rope_parameters");
-  for (const std::string& key : newer.keys()) {
-    if (key != "full_attention" && key != "sliding_attention") {
-      throw newer.fault(key, "must stand under full_attention or sliding_attention");
-    }
-  }
-  const config full = newer.section("full_attention");
-  add_rope(spec, model,
-           {.scaling = model.has("rope_scaling") ? model.section("rope_scaling") : full,
-            .theta = full.positive("rope_theta", model.positive("rope_theta", 1e6))});
-  add_rope(spec, model,
-           {.scaling = newer.section("sliding_attention"),
-            .theta = model.positive("rope_local_base_freq", 1e4)});
-  for (int layer = 0; layer < spec.layers; ++layer) {
-    spec.rope_of_layer[layer] = spec.windows[layer] > 0 ? 1 : 0;
-  }
-}
-
-void refuse_gemma_extras(const config& model) {
-  for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping"}) {
-    if (model.has(key)) {
-      throw model.fault(key, "is not supported");
-    }
-  }
-  if (model.flag("use_bidirectional_attention", false)) {
-    throw model.fault("use_bidirectional_attention", "is not supported");
-  }
+/// Norms come only after the updates, and across all heads.
+model_spec olmo_without_ropes(const config& model) {
+  model_spec spec = llama_without_ropes(model, {.norm_epsilon = 1e-5});
+  add_head_norms(spec);
+  add_update_norms(spec);
+  spec.norms_span_heads = true;
+  spec.names.attention_norm = spec.names.feed_forward_norm = "";
+  return spec;
 }
 
 }  // namespace
@@ -124,27 +101,18 @@ model_spec phi3(const config& model) {
   return spec;
 }
 
-model_spec gemma3_text(const config& model) {
-  refuse_gemma_extras(model);
-  model_spec spec = llama_without_ropes(model, {.head_size = 256,
-                                                .kv_heads = 4,
-                                                .tied_output = true,
-                                                .activation_key = "hidden_activation",
-                                                .activation = "gelu_pytorch_tanh"});
-  const auto slides = [&](int layer) {
-    return (layer + 1) % model.size("sliding_window_pattern", 6) != 0;
-  };
-  spec.windows = read_windows(model, spec.layers, slides, 4096);
-  add_gemma_ropes(spec, model);
-  spec.attention_scale =
-      static_cast<float>(1 / std::sqrt(model.scalar("query_pre_attn_scalar", 256)));
-  spec.embedding_scale = static_cast<float>(std::sqrt(spec.hidden_size));
-  spec.rounds_embedding_scale = true;
-  spec.norms_add_one = true;
-  add_head_norms(spec);
-  spec.names.attention_output_norm = "post_attention_layernorm";
-  spec.names.feed_forward_norm = "pre_feedforward_layernorm";
-  spec.names.down_norm = "post_feedforward_layernorm";
+model_spec olmo2(const config& model) {
+  model_spec spec = olmo_without_ropes(model);
+  add_rope(spec, model, usual_rope_settings(model, 10000));
+  return spec;
+}
+
+model_spec olmo3(const config& model) {
+  model_spec spec = olmo_without_ropes(model);
+  spec.windows =
+      read_windows(model, spec.layers, [](int layer) { return (layer + 1) % 4 != 0; }, 4096);
+  const double theta = model.positive("rope_theta", 5e5);
+  add_ropes_by_window(spec, model, theta, theta);
   return spec;
 }
 

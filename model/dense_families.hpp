@@ -14,6 +14,7 @@ model_spec mistral(const config& model);
 model_spec granite(const config& model);
 model_spec smollm3(const config& model);
 model_spec phi3(const config& model);
-model_spec gemma3_text(const config& model);
+model_spec olmo2(const config& model);
+model_spec olmo3(const config& model);
 
 }  // namespace troupe

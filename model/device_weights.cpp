@@ -35,7 +35,8 @@ device_weights load_weights(backend& device, const model_spec& spec,
                               .router = matrix(layer.router),
                               .choice_bias = vector(layer.choice_bias),
                               .experts_up = stack(layer.experts_up),
-                              .experts_down = stack(layer.experts_down)});
+                              .experts_down = stack(layer.experts_down),
+                              .sinks = vector(layer.sinks)});
   }
   return weights;
 }

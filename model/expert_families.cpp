@@ -110,6 +110,33 @@ model_spec mixtral(const config& model) {
   return spec;
 }
 
+model_spec gpt_oss(const config& model) {
+  for (const auto& [key, only] :
+       {std::pair{"swiglu_limit", swiglu_limit}, {"swiglu_alpha", swiglu_slope}}) {
+    if (const auto value = static_cast<float>(model.scalar(key, only)); value != only) {
+      throw model.fault(key, fmt::format("is {}, but only {} is supported", value, only));
+    }
+  }
+  // Versions of transformers differ in what they then assume.
+  if (!model.has("rope_scaling") && !model.has("rope_parameters")) {
+    throw model.fault("rope_scaling", "is missing");
+  }
+  model_spec spec = llama_like(
+      model, {.head_size = 64, .kv_heads = 8, .norm_epsilon = 1e-5, .rope_theta = 150'000});
+  spec.feed_forward_activation = activation::clamped_swiglu;
+  spec.windows = read_windows(model, spec.layers, [](int layer) { return layer % 2 == 0; }, 128);
+  spec.names.qkv.has_bias = spec.names.attention_output.has_bias =
+      model.flag("attention_bias", true);
+  spec.names.sinks = "self_attn.sinks";
+  spec.experts = experts_throughout(model, spec);
+  spec.names.experts = {.router = "mlp.router",
+                        .up = {{"mlp.experts.gate_up_proj"}, true},
+                        .down = {{"mlp.experts.down_proj"}, true},
+                        .router_has_bias = true,
+                        .interleaved = true};
+  return spec;
+}
+
 model_spec qwen2_moe(const config& model) {
   model_spec spec = qwen_moe(model);
   if (model.flag("use_sliding_window", false)) {

@@ -9,6 +9,7 @@ namespace troupe {
 
 model_spec granite_moe(const config& model);
 model_spec mixtral(const config& model);
+model_spec gpt_oss(const config& model);
 model_spec qwen2_moe(const config& model);
 model_spec qwen3_moe(const config& model);
 model_spec dots1(const config& model);

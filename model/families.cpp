@@ -7,8 +7,10 @@
 #include "base/kv_shape.hpp"
 #include "model/dense_families.hpp"
 #include "model/expert_families.hpp"
+#include "model/gemma_families.hpp"
 #include "model/llama_like.hpp"
 #include "model/rope.hpp"
+#include "model/wrapper_families.hpp"
 
 namespace troupe {
 namespace {
@@ -65,10 +67,16 @@ constexpr auto families = std::to_array<family>({
     {"granite", granite},
     {"smollm3", smollm3},
     {"phi3", phi3},
+    {"olmo2", olmo2},
+    {"olmo3", olmo3},
+    {"gemma2", gemma2},
     {"gemma3_text", gemma3_text},
+    {"gemma3", gemma3},
+    {"mistral3", mistral3},
     {"gpt2", gpt2},
     {"granitemoe", granite_moe},
     {"mixtral", mixtral},
+    {"gpt_oss", gpt_oss},
     {"qwen2_moe", qwen2_moe},
     {"qwen3_moe", qwen3_moe},
     {"dots1", dots1},

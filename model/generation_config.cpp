@@ -36,8 +36,10 @@ sampling_defaults read_defaults(const config& generation) {
 generation_config read_generation_config(const std::filesystem::path& folder) {
   const config generation = config::read_if_present(folder / "generation_config.json");
   const config tokenizer = config::read_if_present(folder / "tokenizer_config.json");
+  const config model = config::read(folder / "config.json");
   generation_config result{
-      .eos_token_ids = config::read(folder / "config.json").integers("eos_token_id"),
+      .eos_token_ids = (model.has("eos_token_id") ? model : model.section("text_config"))
+                           .integers("eos_token_id"),
       .eos_token = tokenizer.has_section("eos_token")
                        ? tokenizer.section("eos_token").text("content")
                        : tokenizer.text("eos_token", ""),

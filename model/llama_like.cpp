@@ -63,17 +63,17 @@ model_spec llama_like(const config& model, const llama_defaults& defaults) {
 
 model_spec llama_without_ropes(const config& model, const llama_defaults& defaults) {
   model_spec spec;
-  spec.layers = read_layers(model, "num_hidden_layers");
-  spec.hidden_size = model.size("hidden_size");
-  spec.heads = model.size("num_attention_heads");
+  spec.layers = read_layers(model, "num_hidden_layers", defaults.layers);
+  spec.hidden_size = model.size("hidden_size", defaults.hidden_size);
+  spec.heads = model.size("num_attention_heads", defaults.heads);
   spec.kv_heads = model.is_null("num_key_value_heads")
                       ? spec.heads
                       : model.size("num_key_value_heads", defaults.kv_heads.value_or(spec.heads));
   spec.head_size =
       model.size("head_dim", defaults.head_size.value_or(spec.hidden_size / spec.heads));
-  spec.feed_forward_size = model.size("intermediate_size");
-  spec.embedding_rows = model.size("vocab_size");
-  spec.max_positions = model.size("max_position_embeddings");
+  spec.feed_forward_size = model.size("intermediate_size", defaults.feed_forward_size);
+  spec.embedding_rows = model.size("vocab_size", defaults.embedding_rows);
+  spec.max_positions = model.size("max_position_embeddings", defaults.max_positions);
   spec.norm_epsilon = static_cast<float>(model.positive("rms_norm_eps", defaults.norm_epsilon));
   spec.feed_forward_activation =
       read_activation(model, defaults.activation_key, defaults.activation);
@@ -102,6 +102,11 @@ model_spec llama_without_ropes(const config& model, const llama_defaults& defaul
 void add_head_norms(model_spec& spec) {
   spec.names.query_norm = "self_attn.q_norm";
   spec.names.key_norm = "self_attn.k_norm";
+}
+
+void add_update_norms(model_spec& spec) {
+  spec.names.attention_output_norm = "post_attention_layernorm";
+  spec.names.down_norm = "post_feedforward_layernorm";
 }
 
 void add_granite_multipliers(model_spec& spec, const config& model) {

@@ -21,6 +21,13 @@ struct llama_defaults {
   bool tied_output = false;
   const char* activation_key = "hidden_act";
   const char* activation = "silu";
+  // Only a wrapper's text_config leaves these out.
+  std::optional<int> layers;
+  std::optional<int> hidden_size;
+  std::optional<int> heads;
+  std::optional<int> feed_forward_size;
+  std::optional<int> embedding_rows;
+  std::optional<int> max_positions;
 };
 
 /// Llama, which its descendants then adjust.
@@ -30,6 +37,8 @@ model_spec llama_like(const config& model, const llama_defaults& defaults = {});
 model_spec llama_without_ropes(const config& model, const llama_defaults& defaults);
 
 void add_head_norms(model_spec& spec);
+/// A norm of each update, before it joins the residual.
+void add_update_norms(model_spec& spec);
 void add_granite_multipliers(model_spec& spec, const config& model);
 
 /// The window of each layer. `slides(layer)` decides where the config has no `layer_types`.

@@ -26,6 +26,16 @@ struct expert_names {
   projection_names shared_up;
   projection_names shared_down;
   std::string shared_gate;
+  bool router_has_bias = false;
+  /// As in gpt-oss: `up` and `down` name tensors of [experts, inputs, outputs], with "_bias" for
+  /// their biases, and gates take turns with values. With ".weight" they have a row per output.
+  bool interleaved = false;
+};
+
+/// Another `prefix` and `output` that a family's checkpoints may have.
+struct name_layout {
+  std::string prefix;
+  std::string output;
 };
 
 /// Module names, to which ".weight" or ".bias" is added. An empty one is a part that the family
@@ -51,6 +61,8 @@ struct weight_names {
   projection_names down;
   std::string down_norm;
   expert_names experts;
+  std::string sinks;  ///< A tensor's whole name, within a layer.
+  std::vector<name_layout> other_layouts;
 };
 
 struct expert_spec {
@@ -86,7 +98,8 @@ struct model_spec {
 
   norm_kind norm = norm_kind::rms;
   float norm_epsilon = 0;
-  bool norms_add_one = false;  ///< To the weights in the checkpoint.
+  bool norms_add_one = false;     ///< To the weights in the checkpoint.
+  bool norms_span_heads = false;  ///< Those of queries and keys.
   activation feed_forward_activation = activation::silu;
   bool gated = false;
   bool tied_output = false;
@@ -94,6 +107,8 @@ struct model_spec {
   float embedding_scale = 1;
   bool rounds_embedding_scale = false;  ///< To the type that the model is served as.
   float logit_scale = 1;
+  float score_cap = 0;  ///< A soft cap, as is `logit_cap`; 0 is none.
+  float logit_cap = 0;
   std::vector<rope_spec> ropes;    ///< Empty if positions are learned.
   std::vector<int> rope_of_layer;  ///< One of `ropes`, or `no_rope`.
   std::vector<int> windows;        ///< By layer; 0 sees everything.

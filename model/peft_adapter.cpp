@@ -25,12 +25,26 @@ struct target {
   low_rank_update update;
 };
 
+constexpr std::string_view peft_prefix = "base_model.model.";
+
 /// `half` is A for the one that shrinks, and B for the one that expands.
 std::string tensor_name(std::string_view module, char half) {
-  return fmt::format("base_model.model.{}.lora_{}.weight", module, half);
+  return fmt::format("{}{}.lora_{}.weight", peft_prefix, module, half);
 }
 
-std::vector<target> targets_of(const model_spec& spec) {
+/// An adapter names modules as the version of transformers did that trained it.
+std::string prefix_in(const safetensors_file& file, const weight_names& names) {
+  for (const name_layout& layout : names.other_layouts) {
+    const std::string start = std::string(peft_prefix) + layout.prefix;
+    if (std::ranges::any_of(file.entries(),
+                            [&](const auto& entry) { return entry.first.starts_with(start); })) {
+      return layout.prefix;
+    }
+  }
+  return names.prefix;
+}
+
+std::vector<target> targets_of(const model_spec& spec, const std::string& prefix) {
   const weight_names& names = spec.names;
   std::vector<target> targets;
   for (int layer = 0; layer < spec.layers; ++layer) {
@@ -42,7 +56,7 @@ std::vector<target> targets_of(const model_spec& spec) {
       int first = 0;
       for (std::size_t part = 0; part < rows.size(); first += rows[part++]) {
         targets.push_back(
-            {fmt::format("{}{}{}.{}", names.prefix, names.layer, layer, parts.modules.at(part)),
+            {fmt::format("{}{}{}.{}", prefix, names.layer, layer, parts.modules.at(part)),
              {layer, matrix, first, rows[part], inputs}});
       }
     };
@@ -115,7 +129,7 @@ std::vector<float> read_finite(const stored_tensor& tensor, const std::string& n
 
 peft_adapter::peft_adapter(const adapter_files& files, const model_spec& spec, int max_rank) {
   const safetensors_file file(files.weights);
-  std::vector<target> targets = targets_of(spec);
+  std::vector<target> targets = targets_of(spec, prefix_in(file, spec.names));
   std::erase_if(targets, [&](const target& each) {
     return !file.entries().contains(tensor_name(each.module, 'A')) &&
            !file.entries().contains(tensor_name(each.module, 'B'));

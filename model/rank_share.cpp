@@ -58,6 +58,10 @@ std::string obstacle_to(const team_layout& layout, const model_spec& spec) {
   if (spec.heads < tensor_ranks) {
     return too_few(spec.heads, "attention heads", tensor_ranks);
   }
+  if (spec.norms_span_heads && tensor_ranks > 1) {
+    return "the model's norms of queries and keys span all heads, so --tensor-parallel-size cannot "
+           "divide those";
+  }
   if (entries_per_rank(spec, tensor_ranks) * (tensor_ranks - 1) >= spec.embedding_rows) {
     return too_few(spec.embedding_rows, "tokens", tensor_ranks);
   }

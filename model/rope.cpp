@@ -185,6 +185,24 @@ void add_rope(model_spec& spec, const config& model, const rope_settings& settin
   }
 }
 
+void add_ropes_by_window(model_spec& spec, const config& model, double full_theta,
+                         double sliding_theta) {
+  const config newer = model.section("rope_parameters");
+  for (const std::string& key : newer.keys()) {
+    if (key != "full_attention" && key != "sliding_attention") {
+      throw newer.fault(key, "must stand under full_attention or sliding_attention");
+    }
+  }
+  const config full = newer.section("full_attention");
+  add_rope(spec, model,
+           {.scaling = model.has("rope_scaling") ? model.section("rope_scaling") : full,
+            .theta = full.positive("rope_theta", full_theta)});
+  add_rope(spec, model, {.scaling = newer.section("sliding_attention"), .theta = sliding_theta});
+  for (int layer = 0; layer < spec.layers; ++layer) {
+    spec.rope_of_layer[layer] = spec.windows[layer] > 0 ? 1 : 0;
+  }
+}
+
 void choose_rope_factors(model_spec& spec, std::optional<int> served_length) {
   for (rope_spec& rope : spec.ropes) {
     if (rope.short_length == 0) {

@@ -27,18 +27,19 @@ void keep_outputs(matrix_source& matrix, const std::vector<row_range>& ranges) {
   matrix.bias = std::move(bias);
 }
 
-void keep_inputs(matrix_source& matrix, row_range kept, group_place place) {
+/// The bias counts once in the sum over the ranks.
+void keep_inputs(matrix_source& matrix, row_range kept) {
   for (stored_tensor& part : matrix.parts) {
     part = cut(part, matrix.transposed, kept);
   }
-  if (place.index > 0) {
+  if (kept.first > 0) {
     matrix.bias.clear();
   }
 }
 
-void keep_columns(matrix_source& up, matrix_source& down, row_range kept, group_place place) {
+void keep_columns(matrix_source& up, matrix_source& down, row_range kept) {
   keep_outputs(up, {kept, kept});
-  keep_inputs(down, kept, place);
+  keep_inputs(down, kept);
 }
 
 void keep_experts(weight_sources::layer& layer, const rank_share& share) {
@@ -47,8 +48,7 @@ void keep_experts(weight_sources::layer& layer, const rank_share& share) {
     stack->erase(stack->begin(), stack->begin() + share.experts.first);
   }
   for (int expert = 0; expert < share.experts.count; ++expert) {
-    keep_columns(layer.experts_up[expert], layer.experts_down[expert], share.expert_columns,
-                 share.in_team);
+    keep_columns(layer.experts_up[expert], layer.experts_down[expert], share.expert_columns);
   }
 }
 
@@ -68,8 +68,12 @@ weight_sources cut_share(weight_sources whole, const model_spec& spec, const ran
   for (int index = 0; index < std::ssize(whole.layers); ++index) {
     weight_sources::layer& layer = whole.layers[index];
     keep_outputs(layer.qkv, {queries, keys, keys});
-    keep_inputs(layer.attention_output, queries, share.in_replica);
-    keep_columns(layer.up, layer.down, share.columns(spec.dense_size(index)), share.in_team);
+    keep_inputs(layer.attention_output, queries);
+    if (!layer.sinks.empty()) {
+      layer.sinks = std::vector(layer.sinks.begin() + share.heads.first,
+                                layer.sinks.begin() + share.heads.end());
+    }
+    keep_columns(layer.up, layer.down, share.columns(spec.dense_size(index)));
     if (spec.has_experts(index)) {
       keep_experts(layer, share);
     }

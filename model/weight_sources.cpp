@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "model/interleaved_tensor.hpp"
 
 namespace troupe {
 namespace {
@@ -26,6 +27,12 @@ public:
       : files_(files), spec_(spec), names_(spec.names), type_(type) {
     const bool is_bare = files.contains(names_.final_norm + ".weight");
     prefix_ = is_bare ? "" : names_.prefix;
+    for (const name_layout& layout : spec.names.other_layouts) {
+      if (files.contains(layout.prefix + names_.final_norm + ".weight")) {
+        prefix_ = layout.prefix;
+        names_.output = layout.output;
+      }
+    }
   }
 
   weight_sources find_all() const {
@@ -56,17 +63,21 @@ private:
   weight_sources::layer find_layer(int index) const {
     const std::string layer = fmt::format("{}{}{}.", prefix_, names_.layer, index);
     const int hidden = spec_.hidden_size;
+    const bool spans = spec_.norms_span_heads;
     weight_sources::layer found{
         .attention_norm = norm(layer, names_.attention_norm, hidden),
         .qkv = projection(layer, names_.qkv, {spec_.query_size(), spec_.kv_size(), spec_.kv_size()},
                           hidden),
-        .query_norm = norm(layer, names_.query_norm, spec_.head_size),
-        .key_norm = norm(layer, names_.key_norm, spec_.head_size),
+        .query_norm = norm(layer, names_.query_norm, spans ? spec_.query_size() : spec_.head_size),
+        .key_norm = norm(layer, names_.key_norm, spans ? spec_.kv_size() : spec_.head_size),
         .attention_output =
             projection(layer, names_.attention_output, {hidden}, spec_.query_size()),
         .attention_output_norm = norm(layer, names_.attention_output_norm, hidden),
         .feed_forward_norm = norm(layer, names_.feed_forward_norm, hidden),
         .down_norm = norm(layer, names_.down_norm, hidden)};
+    if (!names_.sinks.empty()) {
+      found.sinks = read_floats(tensor(layer + names_.sinks, {spec_.heads}));
+    }
     const bool is_mixture = spec_.has_experts(index);
     if (const int inner = spec_.dense_size(index); inner > 0) {
       found.up = up(layer, is_mixture ? names_.experts.shared_up : names_.up, inner);
@@ -84,7 +95,7 @@ private:
     const int count = spec_.experts.routing.experts;
     const int hidden = spec_.hidden_size;
     into.router = names.shared_gate.empty()
-                      ? projection(layer, {{names.router}}, {count}, hidden)
+                      ? projection(layer, {{names.router}, names.router_has_bias}, {count}, hidden)
                       : projection(layer, {{names.router, names.shared_gate}}, {count, 1}, hidden);
     if (!names.choice_bias.empty()) {
       into.choice_bias = read_floats(tensor(layer + names.choice_bias, {count}));
@@ -145,6 +156,9 @@ private:
   /// `rows` has an entry for each projection; a single module holds them all.
   matrix_source projection(const place& where, const projection_names& names,
                            const std::vector<int>& rows, int inputs) const {
+    if (where.stacked && names_.experts.interleaved) {
+      return interleaved(where.scope + names.modules.front(), *where.stacked, rows, inputs);
+    }
     const bool is_fused = names.modules.size() == 1;
     const int all_rows = std::accumulate(rows.begin(), rows.end(), 0);
     matrix_source source{.transposed = names_.transposed};
@@ -159,6 +173,25 @@ private:
         const auto bias = read_floats(tensor(module + ".bias", {module_rows}));
         std::copy_n(bias.begin() + first, rows[part], std::back_inserter(source.bias));
       }
+    }
+    return with_type(std::move(source));
+  }
+
+  matrix_source interleaved(const std::string& module, int expert, const std::vector<int>& rows,
+                            int inputs) const {
+    const auto parts = static_cast<int>(rows.size());
+    const int all_rows = parts * rows.front();
+    matrix_source source{.transposed = !files_.contains(module + ".weight")};
+    const stored_tensor whole = source.transposed
+                                    ? matrix(module, expert, inputs, all_rows)
+                                    : matrix(module + ".weight", expert, all_rows, inputs);
+    stored_tensor biases = tensor(module + "_bias", {spec_.experts.routing.experts, all_rows});
+    biases = biases.cut_rows(expert, 1);
+    for (int part = 0; part < parts; ++part) {
+      source.parts.push_back(source.transposed ? every_nth_column(whole, part, parts)
+                                               : every_nth_row(whole, part, parts));
+      std::ranges::copy(read_floats(every_nth_column(biases, part, parts)),
+                        std::back_inserter(source.bias));
     }
     return with_type(std::move(source));
   }
@@ -185,7 +218,7 @@ private:
 
   const tensor_store& files_;
   const model_spec& spec_;
-  const weight_names& names_;
+  weight_names names_;
   std::optional<number_type> type_;
   std::string prefix_;
 };

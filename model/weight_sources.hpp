@@ -27,6 +27,7 @@ struct weight_set {
     Vector choice_bias;
     Stack experts_up;
     Stack experts_down;
+    Vector sinks;
   };
 
   Matrix token_embedding;

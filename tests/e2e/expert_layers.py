@@ -21,6 +21,22 @@ EXPERT_CONFIGS: dict[str, Json] = {
         "logits_scaling": 1.3,
     },
     "mixtral": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "gpt_oss": {
+        "architectures": ["GptOssForCausalLM"],
+        "num_local_experts": 6,
+        "num_experts_per_tok": 2,
+        "attention_bias": True,
+        "sliding_window": 21,
+        "swiglu_limit": 7.0,
+        "rope_scaling": {
+            "rope_type": "yarn",
+            "factor": 4.0,
+            "beta_fast": 32.0,
+            "beta_slow": 1.0,
+            "original_max_position_embeddings": 256,
+            "truncate": False,
+        },
+    },
     "qwen2_moe": {
         "architectures": ["Qwen2MoeForCausalLM"],
         "num_experts": 6,
@@ -79,6 +95,17 @@ def mixtral_experts(layer: str, config: Json) -> Iterator[Tensor]:
         yield from gated_mlp(f"{block}.experts.{expert}", hidden, inner, parts=("w1", "w3", "w2"))
 
 
+def gpt_oss_experts(layer: str, config: Json) -> Iterator[Tensor]:
+    """One gate or value in twelve lies beyond the limit of 7."""
+    block, count = f"{layer}.mlp.experts", config["num_local_experts"]
+    hidden, inner = config["hidden_size"], config["intermediate_size"]
+    yield from linear(f"{layer}.mlp.router", hidden, count, bias=True, gain=ROUTER_GAIN)
+    yield Tensor(f"{block}.gate_up_proj", (count, hidden, 2 * inner), 4 / math.sqrt(hidden))
+    yield Tensor(f"{block}.gate_up_proj_bias", (count, 2 * inner), 0.5)
+    yield Tensor(f"{block}.down_proj", (count, inner, hidden), 0.08 / math.sqrt(inner))
+    yield Tensor(f"{block}.down_proj_bias", (count, hidden), 0.3)
+
+
 def routed_experts(layer: str, config: Json, count: int) -> Iterator[Tensor]:
     hidden, inner = config["hidden_size"], config["moe_intermediate_size"]
     yield from router(f"{layer}.mlp.gate", hidden, count)
@@ -109,6 +136,7 @@ def dots1_experts(layer: str, config: Json) -> Iterator[Tensor]:
 EXPERT_TENSORS = {
     "granitemoe": granite_experts,
     "mixtral": mixtral_experts,
+    "gpt_oss": gpt_oss_experts,
     "qwen2_moe": qwen2_experts,
     "qwen3_moe": qwen3_experts,
     "dots1": dots1_experts,

@@ -11,6 +11,7 @@ from typing import Any
 
 from expert_layers import EXPERT_CONFIGS
 from tiny_model import TinyModel
+from wrappers import Wrapper
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures/transformers"
 
@@ -30,6 +31,16 @@ LLAMA3_ROPE = {
 }
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
 WINDOW = {"use_sliding_window": True, "sliding_window": 21}
+GEMMA_DEFAULTS = (
+    "hidden_activation",
+    "max_position_embeddings",
+    "query_pre_attn_scalar",
+    "rms_norm_eps",
+    "rope_local_base_freq",
+    "rope_theta",
+    "tie_word_embeddings",
+)
+RENAMED_GEMMA = Wrapper("gemma3", "model.language_model.", "lm_head.")
 
 TINY_MODELS = {
     "tiny-llama": TinyModel("llama"),
@@ -117,9 +128,27 @@ TINY_MODELS = {
             "rope_local_base_freq": None,
         },
     ),
+    "tiny-gemma2": TinyModel("gemma2"),
+    "tiny-gemma3-capped": TinyModel("gemma3_text", config={"final_logit_softcapping": 9.0}),
+    # As in the published ones, the text model's config leaves out what is usual.
+    "tiny-gemma3-wrapped": TinyModel(
+        "gemma3_text",
+        tied=True,
+        config=dict.fromkeys(GEMMA_DEFAULTS)
+        | {"rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+        wrapper=Wrapper("gemma3"),
+    ),
+    "tiny-gemma3-renamed": TinyModel("gemma3_text", wrapper=RENAMED_GEMMA),
+    "tiny-mistral3": TinyModel("mistral", shards=2, wrapper=Wrapper("mistral3")),
+    "tiny-olmo2": TinyModel("olmo2"),
+    # With any other theta, transformers gives the layers with a window this one all the same.
+    "tiny-olmo3": TinyModel(
+        "olmo3", layers=4, config={"sliding_window": 21, "rope_theta": 5e5, "rope_scaling": YARN}
+    ),
     # Their seeds keep the prompts clear of ties between experts; make_model_cases.py checks that.
     "tiny-granitemoe": TinyModel("granitemoe", tied=True, seed=27, config={"attention_bias": True}),
     "tiny-mixtral": TinyModel("mixtral", "f16", seed=6, config={"sliding_window": 21}),
+    "tiny-gpt-oss": TinyModel("gpt_oss", seed=0),
     "tiny-qwen2-moe": TinyModel("qwen2_moe", shards=3, seed=2, config={"mlp_only_layers": [1]}),
     "tiny-qwen3-moe": TinyModel("qwen3_moe", layers=4, seed=3, config={"decoder_sparse_step": 2}),
     "tiny-dots1": TinyModel("dots1", "f32", seed=48, config={"first_k_dense_replace": 1}),

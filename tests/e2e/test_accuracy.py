@@ -19,7 +19,7 @@ def model(name, tmp_path):
 
 
 # They differ from the others only in data, or take paths that test_families.py takes too.
-LIKE_OTHERS = ("mistral", "granite", "smollm3", "phi3", "gemma3_text")
+LIKE_OTHERS = ("mistral", "granite", "smollm3", "phi3", "gemma2", "gemma3_text", "olmo3", "gpt_oss")
 UNLIKE = [
     name
     for name, model in TINY_MODELS.items()

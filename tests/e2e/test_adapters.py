@@ -14,6 +14,7 @@ from contexts import export, fork, new_context, show
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_emulator, needs_real_gpu
 from server import free_port, refusal, serve
 from tiny_adapters import ADAPTERS, FIXTURE, MODELS, PROMPT, TinyAdapter
+from wrappers import Wrapper
 
 LLAMA = MODELS["llama"]
 SMALL = TinyAdapter(("q_proj", "v_proj"), 4, 8)
@@ -64,6 +65,23 @@ def test_adapters_equal_pefts_alone_and_keep_their_bits_in_company(family, flags
             assert max(errors(answer.alternatives, case)) <= TOLERANCE, case["name"]
         company = [{"model": name, "cache_salt": "anew", **request} for name in alone]
         assert ask_at_once(server, company) == list(alone.values())
+
+
+@pytest.mark.variant
+def test_a_wrapped_model_takes_adapters_in_both_layouts_of_names(tmp_path):
+    model, adapter = MODELS["gemma3_text"], ADAPTERS["gemma3_text"]["all"]
+    bodies = {"older": "language_model.model.layers", "newer": "model.language_model.layers"}
+    tensors = adapter.tensors(model)
+    modules = []
+    for name, body in bodies.items():
+        renamed = {key.replace("model.layers", body): values for key, values in tensors.items()}
+        modules.append(f"{name}={adapter.write(model, tmp_path / name, renamed)}")
+    [case] = (each for each in json.loads(FIXTURE.read_text())["gemma3_text"] if each["name"])
+    folder = replace(model, wrapper=Wrapper("gemma3")).write(tmp_path / "model")
+    with serve(folder, "--dtype", "float32", "--lora-modules", *modules) as server:
+        for name in bodies:
+            answer = ask(server, PROMPT, 4, ALTERNATIVES, model=name)
+            assert max(errors(answer.alternatives, case)) <= TOLERANCE, name
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,8 @@ from backends import Backend
 from contexts import export, imported, new_context, offer
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_emulator, needs_real_gpu
 from model_cases import SEEDED_MODELS, SHORT_CONTEXT
-from server import serve
+from server import refusal, serve
+from variants import sanitizing_only
 
 VARIANT = pytest.mark.variant
 TWO = ("--tensor-parallel-size", 2, *PATIENT)
@@ -17,9 +18,14 @@ MICRO_BATCHES = ("--enable-dbo", "--dbo-prefill-token-threshold", 8)
 GPU = (*ON_GPU, "--max-num-batched-tokens", 40)
 
 
-# Between them: norms of the updates, two kinds of rotations, none, partial ones and scaled ones.
+# Between them: norms of the updates, two kinds of rotations, none, partial ones and scaled ones;
+# soft caps, sinks and the biases of experts.
 @pytest.mark.parametrize(
-    "name", ["tiny-gemma3", pytest.param("tiny-smollm3", marks=VARIANT), "tiny-phi4"]
+    "name",
+    sanitizing_only(
+        ["tiny-gemma3", "tiny-phi4", "tiny-gpt-oss"],
+        ["tiny-gemma3", "tiny-smollm3", "tiny-phi4", "tiny-gemma2", "tiny-gpt-oss"],
+    ),
 )
 @pytest.mark.parametrize(
     "devices",
@@ -37,6 +43,28 @@ GPU = (*ON_GPU, "--max-num-batched-tokens", 40)
 def test_float32_gives_the_text_and_logprobs_of_transformers(devices, name, tmp_path):
     with devices.serve(SEEDED_MODELS[name].write(tmp_path), "--dtype", "float32") as server:
         check_float32(server, name, most_tokens=SHORT_CONTEXT)
+
+
+@VARIANT
+@pytest.mark.parametrize(
+    ("name", "devices"),
+    [
+        pytest.param("tiny-gpt-oss", Backend((*TWO, "-ep")), id="whole-experts-keep-their-biases"),
+        pytest.param("tiny-olmo2", Backend(("-dp", 2, *PATIENT)), id="olmo-replicas"),
+        pytest.param(
+            "tiny-olmo2", Backend(GPU, emulated()), id="olmo-emulated", marks=needs_emulator
+        ),
+    ],
+)
+def test_other_layouts_give_the_text_and_logprobs_of_transformers(name, devices, tmp_path):
+    with devices.serve(SEEDED_MODELS[name].write(tmp_path), "--dtype", "float32") as server:
+        check_float32(server, name, most_tokens=SHORT_CONTEXT)
+
+
+@VARIANT
+def test_heads_that_share_a_norm_are_not_divided(tmp_path):
+    line = refusal(SEEDED_MODELS["tiny-olmo2"].write(tmp_path), *TWO)
+    assert "span all heads" in line and "--tensor-parallel-size" in line
 
 
 def kv_fingerprint(server):
@@ -57,8 +85,8 @@ def test_the_served_length_chooses_longropes_factors_and_names_the_kv(tmp_path):
         assert kv_fingerprint(short) != kv_fingerprint(long)
         context = export(short, new_context(short, prompt=random_prompt(20)))
         imported(short, context)
-        refusal = offer(long, context).json()["error"]["message"]
-        assert "-short" in refusal and "-long" in refusal
+        message = offer(long, context).json()["error"]["message"]
+        assert "-short" in message and "-long" in message
 
 
 @VARIANT

@@ -15,6 +15,7 @@ import numpy as np
 
 from expert_layers import EXPERT_CONFIGS, EXPERT_TENSORS, has_experts
 from noise_tensors import Floats, Tensor, gated_mlp, linear, noise, norm
+from wrappers import Wrapper
 
 Json = dict[str, Any]
 Family = Literal[
@@ -31,7 +32,11 @@ Family = Literal[
     "granite",
     "smollm3",
     "phi3",
+    "gemma2",
     "gemma3_text",
+    "olmo2",
+    "olmo3",
+    "gpt_oss",
 ]
 
 # Tokens 0 to 255 are the bytes, by value. The merges follow, then the special tokens.
@@ -62,6 +67,10 @@ SHAPES: dict[str, Json] = {
     "granite": {"hidden": 64, "inner": 72, "heads": 4, "kv_heads": 2, "head_size": 16},
     "smollm3": {"hidden": 64, "inner": 72, "heads": 4, "kv_heads": 2, "head_size": 16},
     "phi3": {"hidden": 64, "inner": 88, "heads": 4, "kv_heads": 2, "head_size": 16},
+    "gemma2": {"hidden": 72, "inner": 88, "heads": 4, "kv_heads": 2, "head_size": 32},
+    "olmo2": {"hidden": 96, "inner": 104, "heads": 6, "kv_heads": 2, "head_size": 16},
+    "olmo3": {"hidden": 64, "inner": 72, "heads": 4, "kv_heads": 4, "head_size": 16},
+    "gpt_oss": {"hidden": 64, "inner": 64, "heads": 4, "kv_heads": 2, "head_size": 32},
     "gemma3_text": {"hidden": 72, "inner": 88, "heads": 2, "kv_heads": 1, "head_size": 32},
 }
 # What a family adds to config.json.
@@ -75,6 +84,13 @@ FAMILY_CONFIGS: dict[str, Json] = {
     },
     "smollm3": {"architectures": ["SmolLM3ForCausalLM"], "pad_token_id": PAD},
     "phi3": {"pad_token_id": PAD},
+    "gemma2": {
+        "hidden_act": None,
+        "query_pre_attn_scalar": 20,
+        "sliding_window": 21,
+        "attn_logit_softcapping": 3.0,
+        "final_logit_softcapping": 9.0,
+    },
     "gemma3_text": {
         "architectures": ["Gemma3ForCausalLM"],
         "hidden_act": None,
@@ -102,17 +118,21 @@ class TinyModel:
     config: Mapping[str, Any] = field(default_factory=dict)
     generation_config: Mapping[str, Any] | None = None
     chat_template: str | None = CHAT_TEMPLATE
+    wrapper: Wrapper | None = None
 
     def write(self, folder: Path) -> Path:
         """Writes the checkpoint into `folder`, and returns that."""
         folder.mkdir(parents=True, exist_ok=True)
         config = model_config(self)
+        tensors = weights(self, config)
+        if self.wrapper:
+            config, tensors = self.wrapper.config(config), self.wrapper.tensors(tensors)
         write_json(folder / "config.json", config)
         write_json(folder / "tokenizer.json", tokenizer())
         write_json(folder / "tokenizer_config.json", tokenizer_config(self.chat_template))
         if self.generation_config is not None:
             write_json(folder / "generation_config.json", dict(self.generation_config))
-        write_weights(folder, weights(self, config), self.dtype, self.shards)
+        write_weights(folder, tensors, self.dtype, self.shards)
         return folder
 
 
@@ -247,6 +267,8 @@ def rotary_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
         if model.family in ("qwen3", "qwen3_moe", "dots1", "gemma3_text"):
             yield Tensor(f"{layer}.self_attn.q_norm.weight", (head_size,), 0.3, mean=1.4)
             yield Tensor(f"{layer}.self_attn.k_norm.weight", (head_size,), 0.3, mean=1.4)
+        if model.family == "gpt_oss":
+            yield Tensor(f"{layer}.self_attn.sinks", (shape["heads"],), 1.5, mean=2)
         yield from norm(f"{layer}.post_attention_layernorm", hidden)
         if model.family in EXPERT_TENSORS and has_experts(config, index):
             yield from EXPERT_TENSORS[model.family](layer, rotary_config(model) | config)
@@ -292,7 +314,7 @@ def phi_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
 
 
 def gemma_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
-    """Qwen3's and two more norms in each layer. A norm's weight is stored less 1."""
+    """Two more norms in each layer. A norm's weight is stored less 1."""
     tensors = list(rotary_tensors(model, config))
     for index in range(model.layers):
         for side in ("pre", "post"):
@@ -302,8 +324,26 @@ def gemma_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
         yield tensor._replace(mean=tensor.mean - 1) if "norm." in tensor.name else tensor
 
 
+def olmo_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
+    """Norms follow the updates, and those of queries and keys span all heads."""
+    shape = SHAPES[model.family]
+    for tensor in rotary_tensors(model, config):
+        yield tensor._replace(name=tensor.name.replace("input_", "post_feedforward_"))
+        for part, heads in (("q", shape["heads"]), ("k", shape["kv_heads"])):
+            if tensor.name.endswith(f"{part}_proj.weight"):
+                name = tensor.name.replace("_proj", "_norm")
+                yield Tensor(name, (heads * shape["head_size"],), 0.3, mean=1.4)
+
+
 def weights(model: TinyModel, config: Json) -> dict[str, Floats]:
-    layouts = {"gpt2": gpt2_tensors, "phi3": phi_tensors, "gemma3_text": gemma_tensors}
+    layouts = {
+        "gpt2": gpt2_tensors,
+        "phi3": phi_tensors,
+        "gemma2": gemma_tensors,
+        "gemma3_text": gemma_tensors,
+        "olmo2": olmo_tensors,
+        "olmo3": olmo_tensors,
+    }
     tensors = layouts.get(model.family, rotary_tensors)
     values = {tensor.name: noise(model.seed, tensor) for tensor in tensors(model, config)}
     for name in values.keys() & {"lm_head.weight", "model.embed_tokens.weight", "wte.weight"}:

@@ -55,6 +55,31 @@ TEST_CASE("Mistral has a window unless it is null") {
   CHECK(spec_with(mistral + R"(, "sliding_window": null)").windows == std::vector{0, 0, 0});
 }
 
+TEST_CASE("Gemma 2 has its caps unless they are null, and Gemma 3 only if they are set") {
+  const model_spec second = spec_with(R"("model_type": "gemma2", "attn_logit_softcapping": null)");
+  CHECK(second.score_cap == 0);
+  CHECK(second.logit_cap == 30);
+  const model_spec third = spec_with(R"("model_type": "gemma3_text", "attn_logit_softcapping": 9)");
+  CHECK(third.score_cap == 9);
+  CHECK(third.logit_cap == 0);
+}
+
+TEST_CASE("a wrapper's text model takes its own family's defaults, and nothing from the top") {
+  const model_spec spec = spec_with(R"("model_type": "gemma3", "text_config": {
+      "hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34,
+      "rope_scaling": {"factor": 8.0, "rope_type": "linear"}, "sliding_window": 1024})");
+  CHECK(std::vector{spec.layers, spec.heads, spec.kv_heads, spec.head_size} ==
+        std::vector{34, 8, 4, 256});
+  CHECK(spec.embedding_rows == 262'208);
+  CHECK(spec.max_positions == 131'072);
+  CHECK(std::ranges::count(spec.windows, 1024) == 29);
+  CHECK(spec.tied_output);
+
+  const scratch_folder folder;
+  folder.write("config.json", R"({"text_config": {"eos_token_id": 2}})");
+  CHECK(read_generation_config(folder.path()).eos_token_ids == std::vector<token_id>{2});
+}
+
 TEST_CASE("YaRN lengthens the context, and LongRoPE's factors follow the served one") {
   CHECK(spec_with(R"("rope_scaling": {"type": "yarn", "factor": 4})").max_positions == 512);
   const std::string phi = R"("model_type": "phi3", "partial_rotary_factor": 0.125,
@@ -88,9 +113,12 @@ TEST_CASE("a setting that the forward pass lacks is refused by name") {
   CHECK_THAT(refusal_of(R"("rope_scaling": {"rope_type": "dynamic"})"), mentions("'dynamic'"));
   CHECK_THAT(refusal_of(R"("rope_scaling": {"rope_type": "yarn", "attn_factor": 2})"),
              mentions("rope_scaling.attn_factor"));
-  for (const std::string type : {"gemma2", "gemma3", "olmo2", "gpt_oss", "deepseek_v3"}) {
-    CHECK_THAT(refusal_of(R"("model_type": ")" + type + '"'), mentions("'" + type + "'"));
-  }
+  CHECK_THAT(refusal_of(R"("model_type": "gpt_oss", "swiglu_limit": 9)"),
+             mentions("swiglu_limit is 9"));
+  CHECK_THAT(refusal_of(R"("model_type": "gpt_oss")"), mentions("rope_scaling is missing"));
+  CHECK_THAT(refusal_of(R"("model_type": "gemma3")"), mentions("text_config is missing"));
+  CHECK_THAT(refusal_of(R"("model_type": "mistral3", "text_config": {"model_type": "ministral3"})"),
+             mentions("text_config.model_type is 'ministral3'"));
   for (const std::string key :
        {"attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"}) {
     CHECK_THAT(refusal_of(R"("model_type": "gemma3_text", ")" + key + R"(": true)"), mentions(key));

@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import model_cases
 from routing_margins import watch_margins
+from wrappers import VISION_MODULES
 
 NEW_TOKENS = 12
 TOP = 5
@@ -87,10 +88,14 @@ class Reference:
 
 
 def load(folder: Path, dtype: Any) -> Any:
-    model, loading = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=dtype, output_loading_info=True
+    wraps = "text_config" in json.loads((folder / "config.json").read_text())
+    kind = transformers.AutoModelForImageTextToText if wraps else transformers.AutoModelForCausalLM
+    # The other kinds of attention leave out soft caps and sinks.
+    model, loading = kind.from_pretrained(
+        folder, dtype=dtype, attn_implementation="eager", output_loading_info=True
     )
-    if loading["missing_keys"] or loading["unexpected_keys"]:
+    missing = [key for key in loading["missing_keys"] if not key.startswith(VISION_MODULES)]
+    if missing or loading["unexpected_keys"]:
         raise SystemExit(f"{folder} does not fit its config: {loading}")
     return model.eval()
 
