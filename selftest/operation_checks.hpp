@@ -8,6 +8,8 @@ void check_embed(examination& exam);
 void check_rotations(examination& exam);
 void check_normalize(examination& exam);
 void check_normalize_invariance(examination& exam);
+void check_soft_cap(examination& exam);
+void check_activations(examination& exam);
 void check_select_outputs(examination& exam);
 void check_join_columns(examination& exam);
 
@@ -25,6 +27,8 @@ void check_rounds(examination& exam);
 
 void check_store_heads(examination& exam);
 void check_attend(examination& exam);
+void check_caps_and_sinks(examination& exam);
+void check_spans(examination& exam);
 void check_attend_invariance(examination& exam);
 void check_micro_batches(examination& exam);
 void check_window(examination& exam);
