@@ -119,7 +119,7 @@ private:
     stored_tensor found = files_.tensor(name);
     if (found.shape != shape) {
       throw error(
-          fmt::format("the tensor {} has the shape [{}], but config.json calls for [{}]; "
+          fmt::format("the tensor {} has the shape [{}], but the config calls for [{}]; "
                       "the files belong to different models",
                       name, fmt::join(found.shape, ", "), fmt::join(shape, ", ")));
     }
@@ -170,7 +170,7 @@ private:
       source.parts.push_back(source.transposed ? whole.cut_columns(first, rows[part])
                                                : whole.cut_rows(first, rows[part]));
       if (names.has_bias) {
-        const auto bias = read_floats(tensor(module + ".bias", {module_rows}));
+        const auto bias = read_floats(bias_of(module + ".bias", where.stacked, module_rows));
         std::copy_n(bias.begin() + first, rows[part], std::back_inserter(source.bias));
       }
     }
@@ -205,6 +205,11 @@ private:
     stored_tensor stack = tensor(name, {experts, rows, inputs});
     stack.shape = {experts * rows, inputs};
     return stack.cut_rows(*stacked * rows, rows);
+  }
+
+  stored_tensor bias_of(const std::string& name, std::optional<int> stacked, int rows) const {
+    return stacked ? tensor(name, {spec_.experts.routing.experts, rows}).cut_rows(*stacked, 1)
+                   : tensor(name, {rows});
   }
 
   matrix_source with_type(matrix_source source) const {

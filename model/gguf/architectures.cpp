@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/excerpt.hpp"
@@ -191,10 +193,45 @@ json gemma_config(architecture_keys& keys, const char* model_type, int layers_of
   return model;
 }
 
+/// For the architectures whose layers all have one base.
+json with_one_rope_base(architecture_keys& keys, json model) {
+  const double base = model["rope_theta"].get<double>();
+  if (keys.positive("rope.freq_base_swa", base) != base) {
+    throw keys.fault("rope.freq_base_swa", "is supported only as the same as rope.freq_base");
+  }
+  return model;
+}
+
+json gemma2_config(architecture_keys& keys) {
+  json model = gemma_config(keys, "gemma2", 46, 2);
+  model["sliding_window"] = keys.size("attention.sliding_window");
+  model["attn_logit_softcapping"] = keys.positive("attn_logit_softcapping");
+  model["final_logit_softcapping"] = keys.positive("final_logit_softcapping");
+  return with_one_rope_base(keys, std::move(model));
+}
+
 json gemma3_config(architecture_keys& keys) {
   json model = gemma_config(keys, "gemma3_text", 62, 6);
   model["rope_local_base_freq"] = keys.positive("rope.freq_base_swa", 1e4);
   return model;
+}
+
+/// OLMo 3 is converted to this too.
+json olmo_config(architecture_keys& keys) {
+  json model =
+      rotary_model(keys, keys.integer("attention.sliding_window", 0) != 0 ? "olmo3" : "olmo2");
+  add_windows(keys, model, 4);
+  return with_one_rope_base(keys, std::move(model));
+}
+
+json gpt_oss_config(architecture_keys& keys) {
+  json model = with_experts(keys, rotary_model(keys, "gpt_oss"));
+  model["intermediate_size"] = keys.size("expert_feed_forward_length");
+  add_windows(keys, model, 2);
+  if (model["rope_scaling"].is_object()) {
+    model["rope_scaling"]["truncate"] = false;  // As in the published models. It has no key.
+  }
+  return with_one_rope_base(keys, std::move(model));
 }
 
 json gpt2_config(architecture_keys& keys) {
@@ -223,7 +260,10 @@ constexpr auto architectures = std::to_array<architecture>({
     {"granitemoe", granite_config, true},
     {"smollm3", [](architecture_keys& keys) { return rotary_model(keys, "smollm3"); }, true},
     {"phi3", phi3_config},
+    {"olmo2", olmo_config},
+    {"gemma2", gemma2_config},
     {"gemma3", gemma3_config},
+    {"gpt-oss", gpt_oss_config},
     {"gpt2", gpt2_config},
 });
 

@@ -56,6 +56,7 @@ public:
 
   void rename(weight_names& names) const {
     names.prefix = "";
+    names.other_layouts.clear();
     names.transposed = false;
     names.token_embedding = "token_embd";
     names.output = "output";
@@ -66,7 +67,10 @@ public:
     rename(names.query_norm, "attn_q_norm");
     rename(names.key_norm, "attn_k_norm");
     rename(names.attention_output_norm, "post_attention_norm");
-    rename(names.feed_forward_norm, "ffn_norm");
+    // gpt-oss has kept the name that transformers gives this one.
+    const bool is_named_by_place = names.attention_output_norm.empty() && !has("ffn_norm.weight");
+    rename(names.feed_forward_norm, is_named_by_place ? "post_attention_norm" : "ffn_norm");
+    rename(names.sinks, "attn_sinks.weight");
     rename(names.down_norm, "post_ffw_norm");
     rename(names.qkv, {"attn_q", "attn_k", "attn_v"}, "attn_qkv");
     rename(names.attention_output, {"attn_output"});
@@ -78,6 +82,7 @@ public:
 private:
   void rename(expert_names& names) const {
     names.expert = "";
+    names.interleaved = false;
     rename(names.router, "ffn_gate_inp");
     rename(names.up, {"ffn_gate_exps", "ffn_up_exps"}, "ffn_gate_up_exps");
     rename(names.down, {"ffn_down_exps"});

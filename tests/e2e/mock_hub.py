@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import ssl
 import threading
 from collections import defaultdict
@@ -13,6 +14,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 MODEL = "acme/tiny"
+LISTING_PREFIX = "/api/models/"
 RELATIVE_PREFIX = "/api/resolve-cache"
 
 
@@ -37,7 +39,7 @@ Fault = Callable[[Reply], None]
 
 
 def is_large(name: str) -> bool:
-    return name.endswith((".safetensors", ".bin"))
+    return name.endswith((".safetensors", ".bin", ".gguf"))
 
 
 def content_hash(name: str, content: bytes) -> str:
@@ -67,7 +69,8 @@ class MockHub:
 
     def publish(self, folder: Path, ref: str = "main") -> str:
         commit = hashlib.sha1(b"commit %d" % len(self.commits)).hexdigest()
-        self.commits[commit] = {path.name: path.read_bytes() for path in folder.iterdir()}
+        files = (path for path in folder.rglob("*") if path.is_file())
+        self.commits[commit] = {str(path.relative_to(folder)): path.read_bytes() for path in files}
         self.refs[ref] = commit
         return commit
 
@@ -80,6 +83,8 @@ class MockHub:
         return [r for r in self.requests if (r.method, r.name, r.at_storage) == ("GET", name, True)]
 
     def answer(self, request: Request, path: str) -> Reply:
+        if path.startswith(LISTING_PREFIX):
+            return self.listing(request, path)
         model, _, rest = path.removeprefix(RELATIVE_PREFIX)[1:].partition("/resolve/")
         revision = unquote(rest.partition("/")[0])
         commit = self.refs.get(revision, revision)
@@ -99,6 +104,14 @@ class MockHub:
             return Reply(302, headers, b"Found.")
         return Reply(307, {**headers, "Location": RELATIVE_PREFIX + pinned}, b"Redirecting.")
 
+    def listing(self, request: Request, path: str) -> Reply:
+        model, _, revision = path.removeprefix(LISTING_PREFIX).partition("/revision/")
+        commit = self.refs.get(unquote(revision), revision)
+        if refusal := self.refusal(request, model, commit):
+            return refusal
+        siblings = [{"rfilename": name} for name in self.commits[commit]]
+        return Reply(200, body=json.dumps({"sha": commit, "siblings": siblings}).encode())
+
     def refusal(self, request: Request, model: str, commit: str) -> Reply | None:
         if model != MODEL:
             return Reply(401, {"X-Error-Code": "RepoNotFound"})
@@ -106,7 +119,7 @@ class MockHub:
             return Reply(401, {"X-Error-Code": "GatedRepo"})
         if commit not in self.commits:
             return Reply(404, {"X-Error-Code": "RevisionNotFound"})
-        if request.name not in self.commits[commit]:
+        if request.name and request.name not in self.commits[commit]:
             return Reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         return None
 
