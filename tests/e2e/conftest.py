@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("server", "asking", "accuracy")
 
 from backends import BACKENDS, Backend  # noqa: E402
+from mock_hub import MockHub, mock_hub  # noqa: E402
 from server import Server, serve  # noqa: E402
 from tiny_model import TinyModel  # noqa: E402
 
@@ -35,6 +37,19 @@ def backend(request: pytest.FixtureRequest) -> Backend:
 def tiny_on_backend(backend: Backend, tiny_folder: Path) -> Iterator[Server]:
     with backend.serve(tiny_folder) as server:
         yield server
+
+
+@pytest.fixture
+def hub(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[MockHub]:
+    """A hub with the tiny model, and an environment that knows only it and an empty cache."""
+    for name in list(os.environ):
+        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    with mock_hub() as running:
+        running.publish(TinyModel(generation_config={"top_k": 5}).write(tmp_path / "published"))
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+        monkeypatch.setenv("HF_ENDPOINT", running.url)
+        yield running
 
 
 @pytest.fixture

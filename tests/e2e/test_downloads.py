@@ -25,19 +25,6 @@ PART = 100_000
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """A hub with the tiny model, and an environment that knows only it and an empty cache."""
-    for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-    with mock_hub() as running:
-        running.publish(TinyModel(generation_config={"top_k": 5}).write(tmp_path / "published"))
-        monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
-        monkeypatch.setenv("HF_ENDPOINT", running.url)
-        yield running
-
-
-@pytest.fixture
 def cache(tmp_path):
     return tmp_path / "home/hub/models--acme--tiny"
 

@@ -16,11 +16,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-sys.path[:0] = [
-    str(Path(__file__).resolve().parents[1] / "e2e"),
-    sys.argv[1],
-    f"{sys.argv[1]}/gguf-py",
-]
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+sys.path.insert(0, sys.argv[1])
+sys.path.insert(0, f"{sys.argv[1]}/gguf-py")
 
 import gguf
 import numpy as np
@@ -216,7 +214,9 @@ def make_model(name: str, folder: Path) -> None:
     chats = model_cases.CONVERSATIONS if name == "llama" else []
     sections = {
         "conversations": [reference.conversation(messages) for messages in chats],
-        "completions": [reference.completion(prompt) for prompt in model_cases.prompts(name)],
+        "completions": [
+            reference.completion(prompt) for prompt in model_cases.prompts(f"gguf-{name}")
+        ],
     }
     if min(reference.margins, default=1) < EXPERT_TIE:
         raise SystemExit(f"{name} comes too near a tie; give it another seed")
