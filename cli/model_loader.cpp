@@ -71,7 +71,7 @@ served_model describe(const serve_options& options, const model_files& files,
   }
   for (const std::string& setting : generation.unsupported) {
     log_warning(
-        fmt::format("generation_config.json's {} is not supported, and is not applied", setting));
+        fmt::format("the generation setting {} is not supported, and is not applied", setting));
   }
   return model;
 }
@@ -178,8 +178,8 @@ loaded_model load_model(const serve_options& options) {
   adapter_plan adapters = plan_adapters(options.adapters, spec);
   adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
   const auto tensors = files->open_tensors();
-  weight_sources weights =
-      choose_weights(*tensors, spec, options.capacity.dtype, device.is_accelerator());
+  weight_sources weights = choose_weights(*tensors, files->as_stored(spec), options.capacity.dtype,
+                                          device.is_accelerator());
   weights.head = find_head(spec, *tensors, files->folder(),
                            device.is_accelerator() ? weights.type() : number_type::f32);
   round_embedding_scale(
