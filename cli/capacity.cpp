@@ -27,8 +27,12 @@ int usual_step_tokens(device_room device) {
 kv_shape kv_shape_of(const capacity_options& options, const model_spec& spec, int heads) {
   // f16 keeps three more bits than bf16, and keys and values have no use for bf16's range.
   const auto usual = options.dtype == number_type::f32 ? number_type::f32 : number_type::f16;
-  return {spec.layers, heads, spec.head_size, options.block_size,
-          options.kv_cache_dtype.value_or(usual)};
+  return {spec.layers,
+          heads,
+          spec.head_size,
+          options.block_size,
+          options.kv_cache_dtype.value_or(usual),
+          spec.latent.size};
 }
 
 decoder_shape shape_of(const capacity_options& options, const model_spec& spec,

@@ -73,6 +73,7 @@ std::vector<float> host_backend::read(tensor_view from) {
 std::unique_ptr<kv_storage> host_backend::create_kv_storage(const kv_shape& shape, int blocks) {
   TROUPE_ASSERT(shape.block_tokens % kv_granularity == 0);
   TROUPE_ASSERT(shape.head_size % kv_granularity == 0 && shape.head_size <= max_head_size);
+  TROUPE_ASSERT(shape.latent_size % kv_granularity == 0 && shape.latent_size <= shape.head_size);
   return std::make_unique<host_kv_storage>(shape, blocks);
 }
 
@@ -197,6 +198,36 @@ void host_backend::adapted_linear(tensor_view out, tensor_view in, const weight_
     }
   }
   multiply({&only, 1}, function);
+}
+
+void host_backend::linear_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) {
+  // A product's rows have to lie together. Some heads at a time keep those copies in the cache.
+  constexpr int most_numbers = 1 << 20;
+  const auto& matrices = matrices_of(heads);
+  const auto count = static_cast<int>(matrices.size());
+  const int inputs = in.columns / count;
+  const int outputs = out.columns / count;
+  const int head_numbers = in.rows * (inputs + outputs);
+  const int at_once = std::clamp(most_numbers / head_numbers, 1, count);
+  rows_by_head_.resize(std::max<std::size_t>(rows_by_head_.size(), at_once * head_numbers));
+  for (int first = 0; first < count; first += at_once) {
+    products_.clear();
+    for (int head = first; head < std::min(count, first + at_once); ++head) {
+      const tensor_view own{&rows_by_head_[(head - first) * head_numbers], in.rows, inputs};
+      products_.push_back({{own.row(in.rows), in.rows, outputs}, own, matrices[head].get()});
+    }
+    for_each_row(in.rows, [&](int row) {
+      for (int i = 0; i < std::ssize(products_); ++i) {
+        std::copy_n(in.row(row) + (first + i) * inputs, inputs, products_[i].in.row(row));
+      }
+    });
+    multiply(products_, activation::none);
+    for_each_row(in.rows, [&](int row) {
+      for (int i = 0; i < std::ssize(products_); ++i) {
+        std::copy_n(products_[i].out.row(row), outputs, out.row(row) + (first + i) * outputs);
+      }
+    });
+  }
 }
 
 void host_backend::route(tensor_view routes, tensor_view scores, int first_row,

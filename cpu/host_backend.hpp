@@ -48,6 +48,7 @@ public:
               activation function) override;
   void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,
                       activation function, const adapter_params& params) override;
+  void linear_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) override;
   void route(tensor_view routes, tensor_view scores, int first_row,
              const routing_params& params) override;
   void mix_experts(tensor_view out, tensor_view in, tensor_view routes,
@@ -126,6 +127,7 @@ private:
   std::vector<int> run_of_row_;
   expert_pairs pairs_;
   std::vector<product> products_;
+  std::vector<float> rows_by_head_;  ///< The inputs and outputs of some heads' products.
 };
 
 /// A matrix whose single weights the host can look up.

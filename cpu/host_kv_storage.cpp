@@ -23,13 +23,14 @@ void for_each_half_page(const kv_shape& shape, const Action& action) {
   const std::size_t scales_bytes = scale_bytes(shape.type) * page_tokens;
   const std::size_t pages = shape.block_tokens / page_tokens;
   const std::size_t half_bytes = bytes + scales_bytes;
-  for (std::size_t head = 0; head < shape.block_bytes(); head += 2 * pages * half_bytes) {
-    for (std::size_t half = 0; half < 2 * pages; ++half) {
-      const std::size_t first = head + half % 2 * pages * half_bytes;
-      action(half_page{.has_keys = half % 2 == 0,
+  const std::size_t halves = shape.rows_per_token();
+  for (std::size_t head = 0; head < shape.block_bytes(); head += halves * pages * half_bytes) {
+    for (std::size_t half = 0; half < halves * pages; ++half) {
+      const std::size_t first = head + half % halves * pages * half_bytes;
+      action(half_page{.has_keys = half % halves == 0,
                        .stored = head + half * half_bytes,
-                       .portable = first + half / 2 * bytes,
-                       .portable_scales = first + pages * bytes + half / 2 * scales_bytes},
+                       .portable = first + half / halves * bytes,
+                       .portable_scales = first + pages * bytes + half / halves * scales_bytes},
              bytes, scales_bytes);
     }
   }

@@ -16,12 +16,14 @@ public:
 
   kv_pages pages(const batch_run& run, int layer, int head) const {
     const int pages_per_block = shape_.block_tokens / page_tokens;
-    const std::size_t page_bytes = 2 * shape_.row_bytes() * page_tokens;
+    const std::size_t keys_bytes = shape_.row_bytes() * page_tokens;
+    const std::size_t page_bytes = shape_.rows_per_token() * keys_bytes;
     return {.origin = memory_.data() + page_bytes * pages_per_block * (layer * shape_.heads + head),
             .blocks = run.blocks.data(),
             .block_bytes = shape_.block_bytes(),
             .page_bytes = page_bytes,
-            .pages_per_block = pages_per_block};
+            .pages_per_block = pages_per_block,
+            .keys_bytes = keys_bytes};
   }
 
   std::size_t block_bytes() const override { return shape_.block_bytes(); }

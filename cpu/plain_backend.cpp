@@ -93,6 +93,9 @@ struct cached_head {
   }
 
   float value(int position, int i) const {
+    if (shape.latent_size > 0) {
+      return key(position, i);
+    }
     return load_number(shape.type, pages.values(position / page_tokens), value_index(position, i)) *
            scale_at(pages.value_scale(position));
   }
@@ -101,26 +104,26 @@ struct cached_head {
     return is_scaled(shape.type) ? load_number(number_type::f32, place, 0) : 1;
   }
 
-  void store(int position, std::span<const float> new_key, std::span<const float> new_value) const {
-    if (is_scaled(shape.type)) {
-      const int page = position / page_tokens;
-      store_scaled_row(shape.type, new_key, pages.keys(page) + key_index(position, 0), page_tokens,
-                       pages.key_scale(position));
-      store_scaled_row(shape.type, new_value, pages.values(page) + value_index(position, 0), 1,
-                       pages.value_scale(position));
-      return;
-    }
-    for (int i = 0; i < shape.head_size; ++i) {
-      store(position, i, new_key[i], new_value[i]);
-    }
+  void store_key(int position, std::span<const float> numbers) const {
+    store_row(numbers, pages.keys(position / page_tokens), key_index(position, 0), page_tokens,
+              pages.key_scale(position));
   }
 
-  void store(int position, int i, float new_key, float new_value) const {
+  void store_value(int position, std::span<const float> numbers) const {
+    store_row(numbers, pages.values(position / page_tokens), value_index(position, 0), 1,
+              pages.value_scale(position));
+  }
+
+  void store_row(std::span<const float> numbers, std::byte* page, int first, int stride,
+                 std::byte* scale) const {
+    if (is_scaled(shape.type)) {
+      store_scaled_row(shape.type, numbers, page + first, stride, scale);
+      return;
+    }
     const float limit = shape.type == number_type::f16 ? largest_f16 : INFINITY;
-    store_number(shape.type, pages.keys(position / page_tokens), key_index(position, i),
-                 std::clamp(new_key, -limit, limit));
-    store_number(shape.type, pages.values(position / page_tokens), value_index(position, i),
-                 std::clamp(new_value, -limit, limit));
+    for (int i = 0; i < shape.head_size; ++i) {
+      store_number(shape.type, page, first + i * stride, std::clamp(numbers[i], -limit, limit));
+    }
   }
 
   static int key_index(int position, int i) { return i * page_tokens + position % page_tokens; }
@@ -162,7 +165,7 @@ void attend_head(float* out, const plain_query& query, const cached_head& head,
     weight = std::exp(weight - best);
   }
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-  for (int i = 0; i < head.shape.head_size; ++i) {
+  for (int i = 0; i < head.shape.value_size(); ++i) {
     double sum = 0;
     for (std::size_t seen = 0; seen < places.size(); ++seen) {
       sum += weights[seen] * head.value(places[seen], i);
@@ -272,6 +275,10 @@ public:
   void store_heads(kv_storage& cache, int layer, tensor_view qkv,
                    const head_params& heads) override {
     const auto& storage = static_cast<const host_kv_storage&>(cache);
+    if (storage.shape().latent_size > 0) {
+      store_latents(storage, layer, qkv, heads);
+      return;
+    }
     const int size = storage.shape().head_size;
     const int kv_heads = storage.shape().heads;
     const int query_heads = qkv.columns / size - 2 * kv_heads;
@@ -297,7 +304,8 @@ public:
         const float* value = key + kv_heads * size;
         prepare_head(key, size, key_norm, heads.rotations, row);
         const cached_head cached{storage.pages(run_of(row), layer, head), storage.shape()};
-        cached.store(window.place(step().positions[row]), {key, key + size}, {value, value + size});
+        cached.store_key(window.place(step().positions[row]), {key, key + size});
+        cached.store_value(window.place(step().positions[row]), {value, value + size});
       }
     });
   }
@@ -306,7 +314,8 @@ public:
               const attention_params& params) override {
     const auto& storage = static_cast<const host_kv_storage&>(cache);
     const int size = storage.shape().head_size;
-    const int query_heads = out.columns / size;
+    const int value_size = storage.shape().value_size();
+    const int query_heads = out.columns / value_size;
     const int group = query_heads / storage.shape().heads;
     for_each_row(rows_of(params.micro_batch, out), [&](int row) {
       for (int head = 0; head < query_heads; ++head) {
@@ -317,12 +326,34 @@ public:
             window.has_wrapped() ? params.rebased_queries.row(row) + head * size : nullptr,
             step().positions[row], last_seen_of(step())[row],
             params.sinks != nullptr ? params.sinks[head] : -INFINITY};
-        attend_head(out.row(row) + head * size, query, cached, window, params);
+        attend_head(out.row(row) + head * value_size, query, cached, window, params);
       }
     });
   }
 
 private:
+  void store_latents(const host_kv_storage& storage, int layer, tensor_view queries,
+                     const head_params& heads) {
+    const int size = storage.shape().head_size;
+    const int latent = storage.shape().latent_size;
+    for_each_row(rows_of(heads.micro_batch, queries), [&](int row) {
+      const window_view& window = run_of(row).window;
+      for (int first = 0; first < queries.columns; first += size) {
+        if (window.has_wrapped()) {
+          float* second = heads.rebased_queries.row(row) + first;
+          std::copy_n(queries.row(row) + first, size, second);
+          prepare_head(second + latent, size - latent, {}, heads.rebased_rotations, row);
+        }
+        prepare_head(queries.row(row) + first + latent, size - latent, {}, heads.rotations, row);
+      }
+      float* key = heads.latent_keys.row(row);
+      prepare_head(key, latent, heads.key_norm, {}, row);
+      prepare_head(key + latent, size - latent, {}, heads.rotations, row);
+      const cached_head cached{storage.pages(run_of(row), layer, 0), storage.shape()};
+      cached.store_key(window.place(step().positions[row]), {key, key + size});
+    });
+  }
+
   static std::vector<double> sums_of(const product& job, int matrix_row) {
     auto sums = static_cast<const plain_matrix&>(*job.weights)
                     .products(matrix_row, job.in, job.out.rows, job.picked);

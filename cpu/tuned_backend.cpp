@@ -106,6 +106,10 @@ public:
                    const head_params& heads) override {
     const auto& storage = static_cast<const host_kv_storage&>(cache);
     const kv_shape& shape = storage.shape();
+    if (shape.latent_size > 0) {
+      store_latents(storage, layer, qkv, heads);
+      return;
+    }
     const int query_heads = qkv.columns / shape.head_size - 2 * shape.heads;
     for_each_row(rows_of(heads.micro_batch, qkv), [&](int row) {
       const window_view& window = run_of(row).window;
@@ -141,18 +145,21 @@ public:
               const attention_params& params) override {
     const auto& storage = static_cast<const host_kv_storage&>(cache);
     const kv_shape& shape = storage.shape();
-    const int group = out.columns / shape.head_size / shape.heads;
+    const int group = out.columns / shape.value_size() / shape.heads;
+    if (shape.latent_size > 0 && latent_values_.size_bytes() == 0) {
+      latent_values_ = page_memory(threads() * latent_values_bytes, page_size::normal);
+    }
     std::vector<query_range>& queries = query_ranges_[params.micro_batch];
     if (queries.empty()) {
       divide_queries(rows_of(params.micro_batch, out), group, queries);
     }
     const int ranges = static_cast<int>(queries.size());
     // By head first, so that a thread's next task reads the pages that its last one did.
-    pool().run(shape.heads * ranges, [&](int index, int /*thread*/) {
+    pool().run(shape.heads * ranges, [&](int index, int thread) {
       const int head = index / ranges;
       const auto& [run, first, count] = queries[index % ranges];
-      const int column = head * group * shape.head_size;
-      const auto own_part = [&, &rows = *run](tensor_view all) {
+      const auto own_part = [&, &rows = *run](tensor_view all, int size) {
+        const int column = head * group * size;
         return tensor_view{all.row(rows.first_row) + column, rows.row_count, all.columns};
       };
       kernels_.attend({.pages = storage.pages(*run, layer, head),
@@ -165,12 +172,16 @@ public:
                        .last_seen = &last_seen_of(step())[run->first_row],
                        .first_head = head * group,
                        .window = run->window,
-                       .queries = own_part(qkv),
+                       .queries = own_part(qkv, shape.head_size),
                        .rebased_queries = run->window.has_wrapped()
-                                              ? own_part(params.rebased_queries)
+                                              ? own_part(params.rebased_queries, shape.head_size)
                                               : tensor_view{},
-                       .out = own_part(out),
-                       .params = params});
+                       .out = own_part(out, shape.value_size()),
+                       .params = params,
+                       .value_size = shape.value_size(),
+                       .latent_values = shape.latent_size > 0
+                                            ? latent_values_.data() + thread * latent_values_bytes
+                                            : nullptr});
     });
   }
 
@@ -233,6 +244,34 @@ private:
     return own;
   }
 
+  void store_latents(const host_kv_storage& storage, int layer, tensor_view queries,
+                     const head_params& heads) {
+    const kv_shape& shape = storage.shape();
+    for_each_row(rows_of(heads.micro_batch, queries), [&](int row) {
+      const window_view& window = run_of(row).window;
+      const auto rotate = [&](float* head, tensor_view rotations) {
+        if (rotations.data != nullptr) {
+          kernels_.rotate(head + shape.latent_size, heads.rotations.columns, rotations.row(row));
+        }
+      };
+      for (int first = 0; first < queries.columns; first += shape.head_size) {
+        if (window.has_wrapped()) {
+          float* second = heads.rebased_queries.row(row) + first;
+          std::copy_n(queries.row(row) + first, shape.head_size, second);
+          rotate(second, heads.rebased_rotations);
+        }
+        rotate(queries.row(row) + first, heads.rotations);
+      }
+      float* key = heads.latent_keys.row(row);
+      if (heads.key_norm.weight != nullptr) {
+        kernels_.normalize(key, key, shape.latent_size, heads.key_norm);
+      }
+      rotate(key, heads.rotations);
+      kernels_.store_head(storage.pages(run_of(row), layer, 0), shape.type,
+                          window.place(step().positions[row]), key, nullptr, shape.head_size);
+    });
+  }
+
   void divide_queries(row_range rows, int group, std::vector<query_range>& into) {
     const int most = max_attention_tiles * kernels_.tile_rows;
     for (const batch_run& run : step().runs) {
@@ -248,6 +287,7 @@ private:
   std::vector<piece> pieces_;                             ///< Of the current products.
   std::vector<row_block> row_blocks_;                     ///< By thread.
   std::array<std::vector<query_range>, 2> query_ranges_;  ///< By micro-batch.
+  page_memory latent_values_;                             ///< By thread.
 };
 
 }  // namespace

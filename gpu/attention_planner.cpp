@@ -14,8 +14,9 @@ namespace {
 int partials_for(const step_limits& limits, std::size_t device_bytes) {
   const std::size_t partial_bytes = sizeof(float) * partial_floats(padded_head_size(limits.kv));
   const std::size_t affordable = device_bytes / 256 / partial_bytes / value_slices(limits.kv);
-  const std::int64_t useful =
-      std::int64_t{limits.slots} * attention_warps * divide_up(limits.length, stretch_positions);
+  const int queries = std::max(task_queries(limits.kv), limits.query_heads / limits.kv.heads);
+  const std::int64_t useful = std::int64_t{limits.slots} * divide_up(queries, warp_queries) *
+                              divide_up(limits.length, stretch_positions);
   return static_cast<int>(std::min<std::int64_t>(useful, affordable));
 }
 
@@ -28,8 +29,9 @@ int most_runs(const step_limits& limits) {
 
 attention_planner::attention_planner(const step_limits& limits, std::size_t device_bytes)
     : group_(limits.query_heads / limits.kv.heads),
+      task_queries_(task_queries(limits.kv)),
       max_partials_(partials_for(limits, device_bytes)),
-      max_tasks_(limits.rows * group_ / task_queries + most_runs(limits) + max_partials_) {
+      max_tasks_(limits.rows * group_ / task_queries_ + most_runs(limits) + max_partials_) {
   runs_.reserve(most_runs(limits));
   sized_.reserve(max_tasks_);
   tasks_.reserve(max_tasks_);
@@ -48,6 +50,20 @@ void attention_planner::cut_runs(std::span<const batch_run> runs, int split_row)
   }
 }
 
+void attention_planner::add_stretches(const batch_run& run, int first_partial) {
+  const int queries = run.row_count * group_;
+  const int stretches = divide_up(run.end_place(), stretch_positions);
+  for (int first = 0; first < queries; first += task_queries_) {
+    const int count = std::min(task_queries_, queries - first);
+    for (int stretch = 0; stretch < stretches; ++stretch) {
+      sized_.push_back(
+          {{run.first_row, first, count, stretch, first_partial},
+           std::min(stretch_positions, run.end_place() - stretch * stretch_positions)});
+    }
+    first_partial += stretches * divide_up(count, warp_queries);
+  }
+}
+
 std::span<const attention_task> attention_planner::plan(std::span<const batch_run> runs,
                                                         int split_row,
                                                         std::span<const int> last_seen) {
@@ -63,17 +79,14 @@ std::span<const attention_task> attention_planner::plan(std::span<const batch_ru
     const int queries = run.row_count * group_;
     const int stretches = divide_up(run.end_place(), stretch_positions);
     const int partials = stretches * divide_up(queries, warp_queries);
-    if (queries <= task_queries && stretches > 1 && used_partials + partials <= max_partials_) {
-      for (int stretch = 0; stretch < stretches; ++stretch) {
-        sized_.push_back(
-            {{run.first_row, 0, queries, stretch, used_partials},
-             std::min(stretch_positions, run.end_place() - stretch * stretch_positions)});
-      }
+    const bool is_short = queries <= task_queries_ || run.row_count == 1;
+    if (is_short && stretches > 1 && used_partials + partials <= max_partials_) {
+      add_stretches(run, used_partials);
       used_partials += partials;
       continue;
     }
-    for (int first = 0; first < queries; first += task_queries) {
-      const int count = std::min(task_queries, queries - first);
+    for (int first = 0; first < queries; first += task_queries_) {
+      const int count = std::min(task_queries_, queries - first);
       const int token = (first + count - 1) / group_;
       const int last =
           last_seen.empty() ? run.first_position + token : last_seen[run.first_row + token];

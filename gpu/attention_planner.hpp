@@ -30,8 +30,10 @@ private:
   };
 
   void cut_runs(std::span<const batch_run> runs, int split_row);
+  void add_stretches(const batch_run& run, int first_partial);
 
   int group_;
+  int task_queries_;
   int max_partials_;
   int max_tasks_;
   std::vector<batch_run> runs_;

@@ -102,6 +102,7 @@ public:
   std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) override {
     TROUPE_ASSERT(shape.block_tokens % kv_granularity == 0);
     TROUPE_ASSERT(shape.head_size % kv_granularity == 0 && shape.head_size <= max_head_size);
+    TROUPE_ASSERT(shape.latent_size % kv_granularity == 0 && shape.latent_size <= shape.head_size);
     bind_thread();
     return std::make_unique<device_kv_storage>(shape, blocks, facts_, stream());
   }
@@ -238,6 +239,10 @@ public:
     TROUPE_ASSERT(in.type == matrix.weights().type);
     adapters_->multiply(multiplier_, {out, in, matrix.weights(), matrix.finish(function)}, step_,
                         params);
+  }
+
+  void linear_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) override {
+    steps_->mixer.multiply_by_head(out, in, heads);
   }
 
   void route(tensor_view routes, tensor_view scores, int first_row,

@@ -12,10 +12,11 @@ expert_mixer::expert_mixer(cudaStream_t stream, const step_limits& limits, int* 
     : stream_(stream),
       experts_(limits.experts),
       max_pairs_(limits.rows * limits.expert_choices),
+      max_tiles_(std::max(max_pairs_, limits.query_heads * divide_up(limits.rows, 64))),
       expert_tokens_(expert_tokens),
       places_(make_device_array<int>(max_pairs_, "a step")),
       input_rows_(make_device_array<int>(max_pairs_, "a step")),
-      tiles_(make_device_array<row_group>(max_pairs_, "a step")) {}
+      tiles_(make_device_array<row_group>(max_tiles_, "a step")) {}
 
 void expert_mixer::mix(tensor_view out, tensor_view in, tensor_view routes,
                        const expert_params& experts) const {
@@ -35,6 +36,24 @@ void expert_mixer::mix(tensor_view out, tensor_view in, tensor_view routes,
   multiply(
       {{experts.results, experts.inner, down.weights(), down.finish(activation::none)}, tiles});
   enqueue(stream_, blend_job{out, routes, experts.results, places_.get(), experts.has_shared});
+}
+
+void expert_mixer::multiply_by_head(tensor_view out, tensor_view in,
+                                    const weight_matrix& heads) const {
+  const auto& stack = static_cast<const device_matrix&>(heads);
+  const int count = stack.count();
+  const int height = tile_rows_for(in.rows);
+  const tile_table tiles{tiles_.get(), count * divide_up(in.rows, height), height};
+  TROUPE_ASSERT(tiles.count <= max_tiles_ && in.type == stack.weights().type);
+  const auto by_head = [count](tensor_view all) {
+    return tensor_view{all.data, all.rows * count, all.columns / count, all.type};
+  };
+  grouped_job job{{by_head(out), by_head(in), stack.weights(), stack.finish(activation::none)},
+                  tiles};
+  job.all.row_step = count;
+  job.is_by_turns = true;
+  enqueue(stream_, turns_job{tiles, count, in.rows});
+  multiply(job);
 }
 
 tile_table expert_mixer::tiles_for(int rows, int choices, int experts_here) const {

@@ -14,6 +14,9 @@ public:
 
   void mix(tensor_view out, tensor_view in, tensor_view routes, const expert_params& experts) const;
 
+  /// `backend::linear_by_head`, with each head as an expert that all rows choose.
+  void multiply_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) const;
+
 private:
   tile_table tiles_for(int rows, int choices, int experts_here) const;
   void multiply(const grouped_job& job) const;
@@ -21,6 +24,7 @@ private:
   cudaStream_t stream_;
   int experts_;
   int max_pairs_;
+  int max_tiles_;
   int* expert_tokens_;
   device_array<int> places_;
   device_array<int> input_rows_;

@@ -56,9 +56,10 @@ std::vector<matrix_update> share_of(const decoder_parts& parts, const adapter_we
 }  // namespace
 
 int widest_adapted_matrix(const model_spec& spec, const rank_share& share) {
-  return std::max({spec.hidden_size,
-                   (share.heads.count + 2 * share.kv_heads.count) * spec.head_size,
-                   (spec.gated ? 2 : 1) * share.columns(spec.feed_forward_size).count});
+  return std::max(
+      {spec.hidden_size,
+       spec.is_latent() ? 0 : (share.heads.count + 2 * share.kv_heads.count) * spec.head_size,
+       (spec.gated ? 2 : 1) * share.columns(spec.feed_forward_size).count});
 }
 
 void load_adapter_share(const decoder_parts& parts, adapter_slot slot,

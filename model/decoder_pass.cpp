@@ -61,6 +61,7 @@ private:
   static constexpr int stages_per_layer = 6;
 
   const device_weights::layer& weights() const { return parts_.weights.layers[layer_]; }
+  bool is_latent() const { return parts_.spec.is_latent(); }
   tensor_view whole(tensor_view room) const { return room.slice(0, extent_.rows); }
 
   void before_attention() {
@@ -72,19 +73,33 @@ private:
     if (rows_.rows().count == 0) {
       return;
     }
-    device_.adapted_linear(rows_.real(room_.qkv), rows_.real_in(room_.normed), *weights().qkv,
-                           activation::none, updates_of(adapted_matrix::qkv));
+    if (is_latent()) {
+      make_latents(rows_.real_in(room_.normed));
+    } else {
+      device_.adapted_linear(rows_.real(room_.qkv), rows_.real_in(room_.normed), *weights().qkv,
+                             activation::none, updates_of(adapted_matrix::qkv));
+    }
     const int rope = parts_.spec.rope_of_layer[layer_];
     const rotation_tensors rotations = rope == no_rope ? rotation_tensors{} : room_.rotations[rope];
-    device_.store_heads(*parts_.kv, layer_, whole(room_.qkv),
-                        {weights().query_norm,
-                         weights().key_norm,
-                         rotations.usual,
-                         rotations.rebased,
-                         room_.rebased_queries,
-                         rows_.index(),
-                         {},
-                         parts_.spec.norms_span_heads});
+    device_.store_heads(
+        *parts_.kv, layer_, whole(room_.qkv),
+        {weights().query_norm, is_latent() ? weights().latent.key_norm : weights().key_norm,
+         rotations.usual, rotations.rebased, room_.rebased_queries, rows_.index(),
+         room_.latent.keys, parts_.spec.norms_span_heads});
+  }
+
+  void make_latents(tensor_view in) {
+    const device_weights::latent_parts& latent = weights().latent;
+    device_.linear(rows_.real(room_.latent.keys), in, *latent.key_down, activation::none);
+    if (latent.query_down != nullptr) {
+      const tensor_view narrow = rows_.real(room_.latent.narrow_queries);
+      device_.linear(narrow, in, *latent.query_down, activation::none);
+      in = rows_.real(room_.latent.normed_queries);
+      device_.normalize(in, narrow, {}, latent.query_norm);
+    }
+    const tensor_view queries = rows_.real(room_.latent.queries);
+    device_.linear(queries, in, *weights().qkv, activation::none);
+    device_.linear_by_head(rows_.real(room_.qkv), queries, *latent.absorbed_keys);
   }
 
   void attend() {
@@ -97,9 +112,14 @@ private:
     const bool drops_rows = is_last && keeps_only_outputs(parts_, extent_);
     if (rows_.rows().count > 0) {
       device_.attend(
-          whole(room_.attended), whole(room_.qkv), *parts_.kv, layer_,
+          whole(is_latent() ? room_.latent.sums : room_.attended), whole(room_.qkv), *parts_.kv,
+          layer_,
           {parts_.spec.attention_scale, parts_.spec.windows[layer_], room_.rebased_queries,
            rows_.index(), parts_.spec.score_cap, weights().sinks});
+      if (is_latent()) {
+        device_.linear_by_head(rows_.real(room_.attended), rows_.real(room_.latent.sums),
+                               *weights().latent.absorbed_values);
+      }
       const tensor_view attended = drops_rows ? keep_outputs() : rows_.real(room_.attended);
       device_.adapted_linear(rows_.real_in(room_.update), attended, *weights().attention_output,
                              activation::none, updates_of(adapted_matrix::attention_output));

@@ -17,6 +17,14 @@ device_weights load_weights(backend& device, const model_spec& spec,
     return norm_params{spec.norm, spec.norm_epsilon, vector(source.weight), vector(source.bias)};
   };
 
+  const auto latent = [&](const weight_sources::latent_parts& parts) {
+    device_weights::latent_parts loaded{matrix(parts.query_down),   norm(parts.query_norm),
+                                        matrix(parts.key_down),     norm(parts.key_norm),
+                                        stack(parts.absorbed_keys), stack(parts.absorbed_values)};
+    loaded.query_norm.epsilon = loaded.key_norm.epsilon = spec.latent.norm_epsilon;
+    return loaded;
+  };
+
   device_weights weights{.token_embedding = matrix(sources.token_embedding),
                          .position_embedding = matrix(sources.position_embedding),
                          .final_norm = norm(sources.final_norm),
@@ -36,7 +44,8 @@ device_weights load_weights(backend& device, const model_spec& spec,
                               .choice_bias = vector(layer.choice_bias),
                               .experts_up = stack(layer.experts_up),
                               .experts_down = stack(layer.experts_down),
-                              .sinks = vector(layer.sinks)});
+                              .sinks = vector(layer.sinks),
+                              .latent = latent(layer.latent)});
   }
   return weights;
 }

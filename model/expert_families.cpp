@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/latent_attention.hpp"
 #include "model/llama_like.hpp"
 
 namespace troupe {
@@ -25,9 +26,9 @@ routing_params read_routing(const config& model, std::string_view key) {
   return routing;
 }
 
-void read_groups(const config& model, routing_params& routing) {
-  routing.groups = model.size("n_group", 1);
-  routing.chosen_groups = model.size("topk_group", 1);
+void read_groups(const config& model, routing_params& routing, const routing_params& usual) {
+  routing.groups = model.size("n_group", usual.groups);
+  routing.chosen_groups = model.size("topk_group", usual.chosen_groups);
   const int size = routing.experts / routing.groups;
   if (routing.experts % routing.groups != 0 || size < 2) {
     throw model.fault("n_group", fmt::format("must divide the {} experts into groups of at least 2",
@@ -58,8 +59,7 @@ expert_spec experts_throughout(const config& model, const model_spec& spec) {
 }
 
 /// Experts that are narrower than a dense layer, under the names that Qwen gave them.
-model_spec with_narrow_experts(const config& model, std::string_view count_key) {
-  model_spec spec = llama_like(model);
+model_spec with_narrow_experts(model_spec spec, const config& model, std::string_view count_key) {
   spec.experts.routing = read_routing(model, count_key);
   spec.experts.routing.renormalizes = model.flag("norm_topk_prob", false);
   spec.experts.size = model.size("moe_intermediate_size");
@@ -76,8 +76,38 @@ void add_shared_expert(model_spec& spec, int size, const std::string& module) {
   spec.names.experts.shared_down = {{module + ".down_proj"}};
 }
 
+void route_by_sigmoid(model_spec& spec, const config& model, const routing_params& usual) {
+  routing_params& routing = spec.experts.routing;
+  routing.function = score_function::sigmoid;
+  routing.scale = static_cast<float>(model.scalar("routed_scaling_factor", usual.scale));
+  read_groups(model, routing, usual);
+  spec.names.experts.choice_bias = "mlp.gate.e_score_correction_bias";
+}
+
+void share_experts_after_dense_layers(model_spec& spec, const config& model, int usual_dense) {
+  const int dense_layers = model.integer("first_k_dense_replace", usual_dense);
+  spec.experts.by_layer =
+      layers_where(spec.layers, [&](int layer) { return layer >= dense_layers; });
+  const int shared = model.size("n_shared_experts");
+  if (shared > config::max_size / spec.experts.size) {
+    throw model.fault("n_shared_experts",
+                      fmt::format("passes the limit of {} columns together", config::max_size));
+  }
+  add_shared_expert(spec, shared * spec.experts.size, "mlp.shared_experts");
+}
+
+/// Each key has to be absent, or to have this JSON.
+void refuse_all_but(const config& model,
+                    std::initializer_list<std::pair<std::string_view, std::string_view>> settings) {
+  for (const auto& [key, only] : settings) {
+    if (model.has(key) && model.json_text(key) != only) {
+      throw model.fault(key, fmt::format("is supported only as {} in this family", only));
+    }
+  }
+}
+
 model_spec qwen_moe(const config& model) {
-  model_spec spec = with_narrow_experts(model, "num_experts");
+  model_spec spec = with_narrow_experts(llama_like(model), model, "num_experts");
   const std::vector<int> dense = model.integers("mlp_only_layers");
   const int step = model.size("decoder_sparse_step", 1);
   spec.experts.by_layer = layers_where(spec.layers, [&](int layer) {
@@ -161,25 +191,40 @@ model_spec qwen3_moe(const config& model) {
 }
 
 model_spec dots1(const config& model) {
-  model_spec spec = with_narrow_experts(model, "n_routed_experts");
+  model_spec spec = with_narrow_experts(llama_like(model), model, "n_routed_experts");
   spec.windows = read_windows(model, spec.layers, [&](int layer) {
     return layer >= model.integer("max_window_layers", 62);
   });
   add_head_norms(spec);
-  routing_params& routing = spec.experts.routing;
-  routing.function = score_function::sigmoid;
-  routing.scale = static_cast<float>(model.scalar("routed_scaling_factor", 1));
-  read_groups(model, routing);
-  spec.names.experts.choice_bias = "mlp.gate.e_score_correction_bias";
-  const int dense_layers = model.integer("first_k_dense_replace", 0);
-  spec.experts.by_layer =
-      layers_where(spec.layers, [&](int layer) { return layer >= dense_layers; });
-  const int shared = model.size("n_shared_experts");
-  if (shared > config::max_size / spec.experts.size) {
-    throw model.fault("n_shared_experts",
-                      fmt::format("passes the limit of {} columns together", config::max_size));
-  }
-  add_shared_expert(spec, shared * spec.experts.size, "mlp.shared_experts");
+  route_by_sigmoid(spec, model, {});
+  share_experts_after_dense_layers(spec, model, 0);
+  return spec;
+}
+
+model_spec deepseek_v2(const config& model) {
+  // Groups there are worth their best expert. Other programs disagree on the scale of a sum of 1.
+  refuse_all_but(model, {{"topk_method", "\"greedy\""},
+                         {"scoring_func", "\"softmax\""},
+                         {"norm_topk_prob", "false"},
+                         {"moe_layer_freq", "1"},
+                         {"mlp_bias", "false"}});
+  model_spec spec =
+      with_narrow_experts(with_latent_attention(model, true), model, "n_routed_experts");
+  spec.experts.routing.scale = static_cast<float>(model.scalar("routed_scaling_factor", 1));
+  share_experts_after_dense_layers(spec, model, 0);
+  return spec;
+}
+
+model_spec deepseek_v3(const config& model) {
+  refuse_all_but(
+      model,
+      {{"topk_method", "\"noaux_tc\""}, {"scoring_func", "\"sigmoid\""}, {"moe_layer_freq", "1"}});
+  const auto is_on = [&](std::string_view key) { return model.flag(key, !model.is_null(key)); };
+  model_spec spec = with_narrow_experts(with_latent_attention(model, is_on("rope_interleave")),
+                                        model, "n_routed_experts");
+  spec.experts.routing.renormalizes = is_on("norm_topk_prob");
+  route_by_sigmoid(spec, model, {.groups = 8, .chosen_groups = 4, .scale = 2.5});
+  share_experts_after_dense_layers(spec, model, 3);
   return spec;
 }
 

@@ -13,5 +13,7 @@ model_spec gpt_oss(const config& model);
 model_spec qwen2_moe(const config& model);
 model_spec qwen3_moe(const config& model);
 model_spec dots1(const config& model);
+model_spec deepseek_v2(const config& model);
+model_spec deepseek_v3(const config& model);
 
 }  // namespace troupe

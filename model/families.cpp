@@ -80,6 +80,8 @@ constexpr auto families = std::to_array<family>({
     {"qwen2_moe", qwen2_moe},
     {"qwen3_moe", qwen3_moe},
     {"dots1", dots1},
+    {"deepseek_v2", deepseek_v2},
+    {"deepseek_v3", deepseek_v3},
 });
 
 const family& find_family(const config& model) {

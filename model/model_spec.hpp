@@ -38,6 +38,15 @@ struct name_layout {
   std::string output;
 };
 
+/// Beside `qkv`, which makes only the queries.
+struct latent_names {
+  projection_names query_down;
+  std::string query_norm;
+  projection_names key_down;
+  std::string key_norm;
+  std::string key_up;  ///< Head by head, makes the part of a key that does not rotate, and a value.
+};
+
 /// Module names, to which ".weight" or ".bias" is added. An empty one is a part that the family
 /// does not have.
 struct weight_names {
@@ -61,6 +70,7 @@ struct weight_names {
   projection_names down;
   std::string down_norm;
   expert_names experts;
+  latent_names latent;
   std::string sinks;  ///< A tensor's whole name, within a layer.
   std::vector<name_layout> other_layouts;
 };
@@ -70,6 +80,18 @@ struct expert_spec {
   int size = 0;                ///< Of each one's feed-forward.
   int shared_size = 0;         ///< 0 if no expert is shared.
   std::vector<bool> by_layer;  ///< Whether it has experts. Empty in a dense model.
+};
+
+/// Attention whose keys and values are products of one row for each token, which alone is cached.
+/// Those products move to the queries and to the results, so that all heads attend to that row
+/// itself. It is then the only KV head: the latent numbers, and a part of the keys that rotates.
+struct latent_spec {
+  int size = 0;        ///< 0 in any other attention.
+  int query_rank = 0;  ///< Of the row that queries are made from; 0 if that is the layer's input.
+  int fixed_size = 0;  ///< Of the part of a head's query and key that does not rotate.
+  int value_size = 0;
+  float norm_epsilon = 0;
+  bool pairs_neighbours = false;  ///< In rotating, where others pair the two halves.
 };
 
 /// One kind of rotary positions.
@@ -113,6 +135,7 @@ struct model_spec {
   std::vector<int> rope_of_layer;  ///< One of `ropes`, or `no_rope`.
   std::vector<int> windows;        ///< By layer; 0 sees everything.
   expert_spec experts;
+  latent_spec latent;
 
   weight_names names;
   /// Tells apart the models that one checkpoint can be served as, whose KV cannot be exchanged.
@@ -121,6 +144,17 @@ struct model_spec {
   int query_size() const { return heads * head_size; }
   int kv_size() const { return kv_heads * head_size; }
   int qkv_size() const { return query_size() + 2 * kv_size(); }
+
+  bool is_latent() const { return latent.size > 0; }
+  /// Of a head's query as `qkv` makes it, and of its result as `attention_output` takes it.
+  int projected_head_size() const { return head_size - latent.size + latent.fixed_size; }
+  int attended_head_size() const { return is_latent() ? latent.value_size : head_size; }
+
+  std::vector<int> qkv_rows() const {
+    return is_latent() ? std::vector{heads * projected_head_size()}
+                       : std::vector{query_size(), kv_size(), kv_size()};
+  }
+  int qkv_inputs() const { return latent.query_rank > 0 ? latent.query_rank : hidden_size; }
 
   bool has_experts() const { return !experts.by_layer.empty(); }
   bool has_experts(int layer) const { return has_experts() && experts.by_layer[layer]; }
@@ -135,9 +169,20 @@ struct model_spec {
     std::int64_t rows = 0;
     for (int layer = 0; layer < layers; ++layer) {
       const int routed = has_experts(layer) ? experts.routing.choices * experts.size : 0;
-      rows += qkv_size() + query_size() + (gated ? 3 : 2) * (dense_size(layer) + routed);
+      rows += (gated ? 3 : 2) * (dense_size(layer) + routed);
     }
-    return rows * hidden_size;
+    return rows * hidden_size + layers * attention_weights();
+  }
+
+  std::int64_t attention_weights() const {
+    const std::int64_t hidden = hidden_size;
+    if (!is_latent()) {
+      return hidden * (qkv_size() + query_size());
+    }
+    const std::int64_t of_a_head =
+        std::int64_t{projected_head_size()} * (qkv_inputs() + head_size) +
+        latent.value_size * (latent.size + hidden);
+    return hidden * (latent.query_rank + head_size) + heads * of_a_head;
   }
 
   std::int64_t embedding_weights() const { return std::int64_t{embedding_rows} * hidden_size; }

@@ -62,9 +62,10 @@ std::vector<target> targets_of(const model_spec& spec, const std::string& prefix
     };
     const int hidden = spec.hidden_size;
     const int inner = spec.feed_forward_size;
-    add(adapted_matrix::qkv, names.qkv, {spec.query_size(), spec.kv_size(), spec.kv_size()},
-        hidden);
-    add(adapted_matrix::attention_output, names.attention_output, {hidden}, spec.query_size());
+    if (!spec.is_latent()) {
+      add(adapted_matrix::qkv, names.qkv, spec.qkv_rows(), hidden);
+      add(adapted_matrix::attention_output, names.attention_output, {hidden}, spec.query_size());
+    }
     if (!spec.has_experts(layer)) {
       add(adapted_matrix::up, names.up, std::vector<int>(spec.gated ? 2 : 1, inner), hidden);
       add(adapted_matrix::down, names.down, {hidden}, inner);
@@ -81,6 +82,10 @@ std::string_view why_unknown(std::string_view name, const model_spec& spec) {
   if (mentions(names.token_embedding) || mentions(names.position_embedding) ||
       mentions(names.output)) {
     return "changes an embedding or the output matrix, which is not supported";
+  }
+  if (spec.is_latent()) {
+    return "is no LoRA matrix of this model's dense layers; latent attention, experts, shared "
+           "experts and routers cannot be adapted";
   }
   return spec.has_experts() ? "is no LoRA matrix of this model's attention or dense layers; "
                               "experts, shared experts and routers cannot be adapted"

@@ -16,6 +16,9 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
   const int outputs = share.in_team.size == 1 ? shape.limits.slots : 0;
   const int hidden = spec.hidden_size;
   const int queries = share.heads.count * spec.head_size;
+  const int attended = share.heads.count * spec.attended_head_size();
+  const int keys = spec.is_latent() ? 0 : share.kv_heads.count * spec.head_size;
+  const int latent_rows = spec.is_latent() ? rows : 0;
   int inner = 0;
   for (int layer = 0; layer < spec.layers; ++layer) {
     inner = std::max(inner, share.columns(spec.dense_size(layer)).count);
@@ -30,8 +33,14 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
   return {.residual = make(rows, hidden, f32),
           .rotations = std::move(rotations),
           .rebased_queries = make(spec.ropes.empty() ? 0 : rows, queries, f32),
-          .qkv = make(rows, queries + 2 * share.kv_heads.count * spec.head_size, f32),
-          .attended = make(rows, queries, shape.input_type),
+          .qkv = make(rows, queries + 2 * keys, f32),
+          .attended = make(rows, attended, shape.input_type),
+          .latent = {make(latent_rows, spec.head_size, f32),
+                     make(latent_rows, spec.latent.query_rank, f32),
+                     make(latent_rows, spec.latent.query_rank, shape.input_type),
+                     make(latent_rows, share.heads.count * spec.projected_head_size(),
+                          shape.input_type),
+                     make(latent_rows, share.heads.count * spec.latent.size, shape.input_type)},
           .scores = make(spec.has_experts() ? rows : 0,
                          routing.experts + (spec.names.experts.shared_gate.empty() ? 0 : 1), f32),
           .normed = make(team_rows, hidden, shape.input_type),
@@ -41,7 +50,7 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
           .expert_inner = make(pairs, share.expert_columns.count, shape.input_type),
           .expert_results = make(pairs, hidden, f32),
           .output_residual = make(outputs, hidden, f32),
-          .output_inputs = make(outputs, queries, shape.input_type),
+          .output_inputs = make(outputs, attended, shape.input_type),
           .hidden_states = make(shape.logit_rows, hidden, shape.input_type),
           .logit_parts =
               make(tensor_ranks > 1 ? tensor_ranks * shape.logit_rows : 0, share.most_entries, f32),

@@ -20,6 +20,15 @@ struct rotation_tensors {
   tensor_view rebased;
 };
 
+/// Only for latent attention, in the order of their use.
+struct latent_tensors {
+  tensor_view keys;
+  tensor_view narrow_queries;
+  tensor_view normed_queries;
+  tensor_view queries;  ///< Before they absorb the keys' matrices.
+  tensor_view sums;     ///< Of each head's weighted latent numbers.
+};
+
 /// Room for the largest step, of which a step uses the first rows.
 struct step_tensors {
   using allocator = std::function<tensor_view(int rows, int columns, number_type type)>;
@@ -37,6 +46,7 @@ struct step_tensors {
   tensor_view rebased_queries;
   tensor_view qkv;
   tensor_view attended;
+  latent_tensors latent;
   tensor_view scores;
 
   // With as many for each replica of the team; see `micro_batch`.

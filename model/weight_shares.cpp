@@ -42,11 +42,14 @@ void keep_columns(matrix_source& up, matrix_source& down, row_range kept) {
   keep_inputs(down, kept);
 }
 
+void keep_matrices(std::vector<matrix_source>& stack, row_range kept) {
+  stack.resize(kept.end());
+  stack.erase(stack.begin(), stack.begin() + kept.first);
+}
+
 void keep_experts(weight_sources::layer& layer, const rank_share& share) {
-  for (auto* stack : {&layer.experts_up, &layer.experts_down}) {
-    stack->resize(share.experts.end());
-    stack->erase(stack->begin(), stack->begin() + share.experts.first);
-  }
+  keep_matrices(layer.experts_up, share.experts);
+  keep_matrices(layer.experts_down, share.experts);
   for (int expert = 0; expert < share.experts.count; ++expert) {
     keep_columns(layer.experts_up[expert], layer.experts_down[expert], share.expert_columns);
   }
@@ -60,15 +63,19 @@ weight_sources cut_share(weight_sources whole, const model_spec& spec, const ran
   if (share.in_replica.index > 0) {
     whole.position_embedding = {};
   }
-  const auto columns_of = [&](row_range heads) {
-    return row_range{heads.first * spec.head_size, heads.count * spec.head_size};
+  const auto columns_of = [](row_range heads, int size) {
+    return row_range{heads.first * size, heads.count * size};
   };
-  const row_range queries = columns_of(share.heads);
-  const row_range keys = columns_of(share.kv_heads);
+  const row_range queries = columns_of(share.heads, spec.projected_head_size());
+  const row_range keys = columns_of(share.kv_heads, spec.head_size);
   for (int index = 0; index < std::ssize(whole.layers); ++index) {
     weight_sources::layer& layer = whole.layers[index];
     keep_outputs(layer.qkv, {queries, keys, keys});
-    keep_inputs(layer.attention_output, queries);
+    keep_inputs(layer.attention_output, columns_of(share.heads, spec.attended_head_size()));
+    if (spec.is_latent()) {
+      keep_matrices(layer.latent.absorbed_keys, share.heads);
+      keep_matrices(layer.latent.absorbed_values, share.heads);
+    }
     if (!layer.sinks.empty()) {
       layer.sinks = std::vector(layer.sinks.begin() + share.heads.first,
                                 layer.sinks.begin() + share.heads.end());

@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "model/interleaved_tensor.hpp"
+#include "model/latent_attention.hpp"
 
 namespace troupe {
 namespace {
@@ -66,17 +67,19 @@ private:
     const bool spans = spec_.norms_span_heads;
     weight_sources::layer found{
         .attention_norm = norm(layer, names_.attention_norm, hidden),
-        .qkv = projection(layer, names_.qkv, {spec_.query_size(), spec_.kv_size(), spec_.kv_size()},
-                          hidden),
+        .qkv = projection(layer, names_.qkv, spec_.qkv_rows(), spec_.qkv_inputs()),
         .query_norm = norm(layer, names_.query_norm, spans ? spec_.query_size() : spec_.head_size),
         .key_norm = norm(layer, names_.key_norm, spans ? spec_.kv_size() : spec_.head_size),
-        .attention_output =
-            projection(layer, names_.attention_output, {hidden}, spec_.query_size()),
+        .attention_output = projection(layer, names_.attention_output, {hidden},
+                                       spec_.heads * spec_.attended_head_size()),
         .attention_output_norm = norm(layer, names_.attention_output_norm, hidden),
         .feed_forward_norm = norm(layer, names_.feed_forward_norm, hidden),
         .down_norm = norm(layer, names_.down_norm, hidden)};
     if (!names_.sinks.empty()) {
       found.sinks = read_floats(tensor(layer + names_.sinks, {spec_.heads}));
+    }
+    if (spec_.is_latent()) {
+      found.latent = find_latent(layer);
     }
     const bool is_mixture = spec_.has_experts(index);
     if (const int inner = spec_.dense_size(index); inner > 0) {
@@ -86,6 +89,27 @@ private:
     }
     if (is_mixture) {
       find_experts(layer, found);
+    }
+    return found;
+  }
+
+  weight_sources::latent_parts find_latent(const std::string& layer) const {
+    const latent_names& names = names_.latent;
+    const latent_spec& latent = spec_.latent;
+    const int hidden = spec_.hidden_size;
+    weight_sources::latent_parts found{
+        .key_down =
+            in_rotating_order(projection(layer, names.key_down, {spec_.head_size}, hidden), spec_),
+        .key_norm = norm(layer, names.key_norm, latent.size)};
+    if (latent.query_rank > 0) {
+      found.query_down = projection(layer, names.query_down, {latent.query_rank}, hidden);
+      found.query_norm = norm(layer, names.query_norm, latent.query_rank);
+    }
+    const int rows = spec_.heads * (latent.fixed_size + latent.value_size);
+    const stored_tensor up = tensor(layer + names.key_up + ".weight", {rows, latent.size});
+    for (int head = 0; head < spec_.heads; ++head) {
+      found.absorbed_keys.push_back(with_type(absorbed_keys(up, head, spec_)));
+      found.absorbed_values.push_back(with_type(absorbed_values(up, head, spec_)));
     }
     return found;
   }
@@ -229,12 +253,15 @@ std::size_t weight_sources::size_bytes() const {
   std::size_t total =
       token_embedding.size_bytes() + position_embedding.size_bytes() + output.size_bytes();
   for (const layer& each : layers) {
-    for (const auto* matrix :
-         {&each.qkv, &each.attention_output, &each.up, &each.down, &each.router}) {
+    for (const auto* matrix : {&each.qkv, &each.attention_output, &each.up, &each.down,
+                               &each.router, &each.latent.query_down, &each.latent.key_down}) {
       total += matrix->size_bytes();
     }
-    for (std::size_t expert = 0; expert < each.experts_up.size(); ++expert) {
-      total += each.experts_up[expert].size_bytes() + each.experts_down[expert].size_bytes();
+    for (const auto* stack : {&each.experts_up, &each.experts_down, &each.latent.absorbed_keys,
+                              &each.latent.absorbed_values}) {
+      for (const matrix_source& matrix : *stack) {
+        total += matrix.size_bytes();
+      }
     }
   }
   return total;

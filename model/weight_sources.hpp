@@ -12,6 +12,16 @@ namespace troupe {
 /// A decoder's weights, as the checkpoint or as a backend holds each kind of them.
 template <class Matrix, class Stack, class Norm, class Vector>
 struct weight_set {
+  /// See `latent_spec`. The stacks have a matrix for each head.
+  struct latent_parts {
+    Matrix query_down;
+    Norm query_norm;
+    Matrix key_down;
+    Norm key_norm;
+    Stack absorbed_keys;
+    Stack absorbed_values;
+  };
+
   struct layer {
     Norm attention_norm;
     Matrix qkv;
@@ -28,6 +38,7 @@ struct weight_set {
     Stack experts_up;
     Stack experts_down;
     Vector sinks;
+    latent_parts latent;
   };
 
   Matrix token_embedding;

@@ -33,8 +33,9 @@ table attention_bounds(const attention_case& shape, const attention_result& expe
   const double roundoff = (rounds ? unit_roundoff(shape.type) : 0) + 2 * widening;
   const int longest = std::ranges::max(shape.sequences, {}, &sequence_lengths::total).total();
   table bounds = expected.out;
-  for (std::size_t first = 0; first < bounds.values.size(); first += shape.head_size) {
-    const auto query = std::span(expected.queries.values).subspan(first, shape.head_size);
+  for (std::size_t first = 0; first < bounds.values.size(); first += shape.value_size()) {
+    const auto query = std::span(expected.queries.values)
+                           .subspan(first / shape.value_size() * shape.head_size, shape.head_size);
     // What the score with a key of random signs is, and so what its roundings add up to.
     const double spread = shape.scale() * euclidean_norm(query);
     double error = 2 * sum_error(longest) + widening;
@@ -43,7 +44,7 @@ table attention_bounds(const attention_case& shape, const attention_result& expe
       error += roundoff * (2 + spread);
       error += 4 * FLT_EPSILON * shape.soft_cap;  // A hyperbolic tangent's error is absolute.
     }
-    for (float& bound : std::span(bounds.values).subspan(first, shape.head_size)) {
+    for (float& bound : std::span(bounds.values).subspan(first, shape.value_size())) {
       bound = bound_when_stored(error, bound, is_accelerator ? shape.out_type() : f32);
     }
   }
@@ -261,8 +262,64 @@ void check_spans(examination& exam) {
   compare_with_twin(exam, cases);
 }
 
+void check_latent_attention(examination& exam) {
+  std::vector<attention_case> cases = {
+      {.sequences = {{3, 15}, {20, 1}},
+       .group = 3,
+       .head_size = 48,
+       .has_norms = true,
+       .rotated_size = 16,
+       .latent_size = 32},
+      {.sequences = {{0, 35}},
+       .group = 5,
+       .head_size = 32,
+       .type = f16,
+       .window = 21,
+       .block_tokens = 32,
+       .rotated_size = 16,
+       .latent_size = 16},
+      {.sequences = {{33, 2}},
+       .group = 17,
+       .head_size = 576,
+       .type = bf16,
+       .narrows = true,
+       .rotated_size = 64,
+       .latent_size = 512},
+      {.sequences = {{3, 1}}, .group = 128, .head_size = 576, .type = f16, .latent_size = 512},
+      {.sequences = {{515, 1}, {510, 3}},
+       .group = 18,
+       .head_size = 160,
+       .type = f16,
+       .latent_size = 144},
+      {.sequences = {{30, 5}}, .group = 2, .head_size = 576, .type = int8, .latent_size = 512},
+      {.sequences = {{30, 5}},
+       .group = 2,
+       .head_size = 48,
+       .type = fp8,
+       .block_tokens = 32,
+       .latent_size = 32},
+  };
+  for (const number_type type : {f16, bf16, fp8}) {
+    if (exam.is_full()) {
+      cases.push_back({.sequences = {{1100, 1}, {510, 4}},
+                       .group = 128,
+                       .head_size = 576,
+                       .type = type,
+                       .latent_size = 512});
+    }
+  }
+  compare_with_twin(exam, cases);
+}
+
 void check_attend_invariance(examination& exam) {
   std::vector<attention_case> cases = {
+      {.sequences = {{500, 16}},
+       .group = 17,
+       .head_size = 48,
+       .type = bf16,
+       .has_norms = true,
+       .rotated_size = 16,
+       .latent_size = 32},
       {.sequences = {{500, 40}},
        .group = 2,
        .type = f16,
@@ -310,6 +367,12 @@ void check_micro_batches(examination& exam) {
       {.sequences = {{2, 5}}, .kv_heads = 2, .has_norms = true, .norms_span_heads = true},
       {.sequences = {{0, 45}, {9, 1}}, .group = 3, .type = int8, .window = 21, .rotated_size = 8},
       {.sequences = {{513, 1}, {510, 5}}, .group = 2, .type = bf16, .narrows = true},
+      {.sequences = {{2, 7}},
+       .group = 3,
+       .head_size = 32,
+       .type = f16,
+       .rotated_size = 16,
+       .latent_size = 16},
       // It would fall in a span, and then it falls just after one.
       {.sequences = {{0, 12}}, .type = f16, .spans = {{4, 5}}},
       {.sequences = {{0, 12}}, .type = f16, .spans = {{2, 4}, {6, 3}}},

@@ -18,7 +18,8 @@ constexpr int layers = 3;
 constexpr int layer = 1;
 
 kv_shape kv_shape_of(const attention_case& shape) {
-  return {layers, shape.kv_heads, shape.head_size, shape.block_tokens, shape.type};
+  return {layers,     shape.kv_heads,   shape.head_size, shape.block_tokens,
+          shape.type, shape.latent_size};
 }
 
 step_limits limits_of(const attention_case& shape) {
@@ -71,6 +72,7 @@ std::string attention_case::name() const {
   }
   lengths += soft_cap != 0 ? fmt::format(", capped at {}", soft_cap) : "";
   lengths += has_sinks ? ", sinks" : "";
+  lengths += latent_size > 0 ? fmt::format(", {} latent numbers", latent_size) : "";
   return fmt::format("{} x {} heads of {}, {} to {}, window {}, blocks of {}, tokens{}", kv_heads,
                      group, head_size, name_of(type), name_of(out_type()), window, block_tokens,
                      lengths);
@@ -147,12 +149,13 @@ attention_result attention_rig::attend(const std::vector<piece>& pieces) {
     }
   }
   head_params heads = heads_for(step);
-  const tensor_view qkv = device_.input(inputs_of(pieces));
+  const tensor_view qkv = upload(inputs_of(pieces), heads);
   const step_extent extent = extent_of(step, shape_.split);
   // Each micro-batch has its own output, which shows the rows that it writes.
   std::vector<tensor_view> outs(micro_batches(extent));
   for (tensor_view& out : outs) {
-    out = device_.output(step.rows(), shape_.query_size(), shape_.out_type());
+    out = device_.output(step.rows(), shape_.group * shape_.kv_heads * shape_.value_size(),
+                         shape_.out_type());
   }
   device_.run(step, [&](step_extent) {
     for (int part = 0; part < micro_batches(extent); ++part) {
@@ -222,9 +225,22 @@ head_params attention_rig::heads_for(const batch& step) {
   return heads;
 }
 
+/// Latent keys go into a tensor of their own.
+tensor_view attention_rig::upload(const table& qkv, head_params& heads) {
+  if (shape_.latent_size == 0) {
+    return device_.input(qkv);
+  }
+  table keys{qkv.rows, shape_.head_size};
+  for (int row = 0; row < qkv.rows; ++row) {
+    std::ranges::copy(qkv.row(row).last(shape_.head_size), keys.row(row).begin());
+  }
+  heads.latent_keys = device_.input(keys);
+  return device_.input(qkv.first_columns(shape_.query_size()));
+}
+
 void attention_rig::store(const batch& step, const table& qkv) {
   head_params heads = heads_for(step);
-  const tensor_view in = device_.input(qkv);
+  const tensor_view in = upload(qkv, heads);
   device_.run(step, [&](step_extent extent) {
     for (; heads.micro_batch < micro_batches(extent); ++heads.micro_batch) {
       device_->store_heads(*cache_, layer, in, heads);

@@ -32,10 +32,12 @@ struct attention_case {
   bool has_sinks = false;
   /// The positions that see each other, in all sequences and as far as each goes.
   std::vector<row_range> spans;
+  int latent_size = 0;
 
   int last_seen(int sequence, int position) const;
+  int value_size() const { return latent_size > 0 ? latent_size : head_size; }
   int query_size() const { return group * kv_heads * head_size; }
-  int qkv_size() const { return (group + 2) * kv_heads * head_size; }
+  int qkv_size() const { return (group + (latent_size > 0 ? 1 : 2)) * kv_heads * head_size; }
   number_type out_type() const { return narrows ? type : number_type::f32; }
   float scale() const;
   std::string name() const;
@@ -77,6 +79,7 @@ private:
   batch batch_of(const std::vector<piece>& pieces) const;
   table inputs_of(const std::vector<piece>& pieces) const;
   head_params heads_for(const batch& step);
+  tensor_view upload(const table& qkv, head_params& heads);
   void store(const batch& step, const table& qkv);
 
   attention_case shape_;

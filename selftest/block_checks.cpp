@@ -37,7 +37,7 @@ public:
                        .kv = shape,
                        .vocabulary = 1}),
         cache_(device_->create_kv_storage(shape, pool_blocks)),
-        query_(device_.input(random_table(1, 3 * width(), 0))) {
+        query_(device_.input(random_table(1, (is_latent() ? 1 : 3) * width(), 0))) {
     for (block_id block = 0; block < pool_blocks; ++block) {
       submit_store(block, new_heads());
       collect();
@@ -53,8 +53,13 @@ public:
   block_heads new_heads() {
     block_heads heads;
     for (int layer = 0; layer < shape_.layers; ++layer) {
-      const table qkv = random_table(shape_.block_tokens, 3 * width(), ++seeds_);
+      const table qkv =
+          random_table(shape_.block_tokens, (is_latent() ? 1 : 3) * width(), ++seeds_);
       heads.qkv.push_back(device_.input(qkv));
+      if (is_latent()) {
+        heads.stored.append(head_of(qkv, 0));
+        continue;
+      }
       for (int head = 0; head < shape_.heads; ++head) {
         heads.stored.append(head_of(qkv, shape_.heads + head));
         heads.stored.append(head_of(qkv, 2 * shape_.heads + head));
@@ -63,13 +68,17 @@ public:
     return heads;
   }
 
-  tensor_view new_output() { return device_.output(shape_.layers, width()); }
+  tensor_view new_output() {
+    return device_.output(shape_.layers, shape_.heads * shape_.value_size());
+  }
   table read_output(tensor_view out) { return device_.read_output(out); }
 
   void submit_store(block_id block, const block_heads& heads) {
     submit(block, shape_.block_tokens, [&](step_extent) {
       for (int layer = 0; layer < shape_.layers; ++layer) {
-        device_->store_heads(*cache_, layer, heads.qkv[layer], {});
+        // Nothing rotates, so the queries can double as latent keys.
+        const head_params params{.latent_keys = is_latent() ? heads.qkv[layer] : tensor_view{}};
+        device_->store_heads(*cache_, layer, heads.qkv[layer], params);
       }
     });
     records_[block] = heads.stored;
@@ -127,6 +136,7 @@ public:
   }
 
 private:
+  bool is_latent() const { return shape_.latent_size > 0; }
   int width() const { return shape_.heads * shape_.head_size; }
 
   table head_of(const table& qkv, int head) const {
@@ -205,6 +215,18 @@ void check_blocks(examination& exam) {
       {.layers = 2, .heads = 1, .head_size = 48, .block_tokens = 32, .type = f32},
       {.layers = 2, .heads = 2, .head_size = 16, .block_tokens = 16, .type = fp8},
       {.layers = 2, .heads = 1, .head_size = 48, .block_tokens = 32, .type = int8},
+      {.layers = 3,
+       .heads = 1,
+       .head_size = 48,
+       .block_tokens = 32,
+       .type = f16,
+       .latent_size = 32},
+      {.layers = 2,
+       .heads = 1,
+       .head_size = 32,
+       .block_tokens = 32,
+       .type = int8,
+       .latent_size = 16},
   };
   if (exam.is_full()) {
     const model_shape model = exam.real_model();

@@ -32,6 +32,8 @@ constexpr auto checks = std::to_array<named_check>({
     {"attend", check_attend},
     {"caps_and_sinks", check_caps_and_sinks},
     {"spans", check_spans},
+    {"latent_attention", check_latent_attention},
+    {"linear_by_head", check_linear_by_head},
     {"attend_invariance", check_attend_invariance},
     {"micro_batches", check_micro_batches},
     {"window", check_window},

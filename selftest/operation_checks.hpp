@@ -29,6 +29,8 @@ void check_store_heads(examination& exam);
 void check_attend(examination& exam);
 void check_caps_and_sinks(examination& exam);
 void check_spans(examination& exam);
+void check_latent_attention(examination& exam);
+void check_linear_by_head(examination& exam);
 void check_attend_invariance(examination& exam);
 void check_micro_batches(examination& exam);
 void check_window(examination& exam);

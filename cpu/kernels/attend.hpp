@@ -5,13 +5,11 @@
 #include <cmath>
 
 #include "cpu/kernels/tile.hpp"
+#include "cpu/transpose.hpp"
 
 namespace troupe::kernels {
 
-/// The online softmax is rescaled at multiples of this position and nowhere else, so a query's
-/// sums are the same wherever its chunk began. A tile's scores for one segment fit in L1.
-constexpr int segment_tokens = 256;
-static_assert(window_alignment % segment_tokens == 0);
+constexpr int segment_pages = segment_tokens / page_tokens;
 
 /// Without a window, all tokens count as recent.
 enum class window_part { kept, recent };
@@ -28,7 +26,7 @@ public:
     first_query_ = first_query;
     rows_ = rows;
     std::fill_n(state_, rows, row_state{});
-    std::fill_n(outputs_, rows * task.head_size, 0.0F);
+    std::fill_n(outputs_, rows * task.value_size, 0.0F);
   }
 
   void turn_to(window_part part) {
@@ -41,7 +39,8 @@ public:
       state_[row].first_seen = is_kept ? window.first_kept(position, task.params.window)
                                        : window.first_recent(position, task.params.window);
       state_[row].end_seen = is_kept ? window.keep : window.place(task.last_seen[token]) + 1;
-      const float* query = head_in(is_kept ? task.rebased_queries : task.queries, row);
+      const float* query =
+          head_in(is_kept ? task.rebased_queries : task.queries, row, task.head_size);
       for (int i = 0; i < task.head_size; i += V::lanes) {
         V::store(queries_ + chunked(row, i), V::load(query + i) * task.params.scale);
       }
@@ -71,9 +70,9 @@ public:
 
   void finish() const {
     for (int row = 0; row < rows_; ++row) {
-      float* out = head_in(task_->out, row);
+      float* out = head_in(task_->out, row, task_->value_size);
       const float total = state_[row].total + sink_weight(row);
-      for (int i = 0; i < task_->head_size; i += V::lanes) {
+      for (int i = 0; i < task_->value_size; i += V::lanes) {
         V::store(out + i, V::load(outputs_ + chunked(row, i)) / total);
       }
     }
@@ -83,7 +82,6 @@ private:
   static constexpr int strip_tokens = std::max(2 * V::lanes, page_tokens);
   static constexpr std::size_t number_bytes = size_of(Type);
   static constexpr std::size_t scales_bytes = scale_bytes(Type) * page_tokens;
-  static constexpr int segment_pages = segment_tokens / page_tokens;
 
   enum class page_half { keys, values };
 
@@ -114,9 +112,11 @@ private:
   /// Into L2: a segment's keys or values would push the scores out of L1.
   static void prefetch(const std::byte* address) { __builtin_prefetch(address, 0, 2); }
 
-  float* head_in(tensor_view heads, int row) const {
+  bool is_latent() const { return task_->latent_values != nullptr; }
+
+  float* head_in(tensor_view heads, int row, int size) const {
     const int query = first_query_ + row;
-    return heads.row(query / task_->group) + query % task_->group * task_->head_size;
+    return heads.row(query / task_->group) + query % task_->group * size;
   }
 
   /// Where a row's element lies in the layout that a tile reads: [chunk][row][chunk_steps].
@@ -170,7 +170,7 @@ private:
     if constexpr (is_scaled(Type)) {
       constexpr float load_factor = Type == number_type::fp8 ? 256 : 1;
       const std::size_t of_keys = page_tokens * task_->head_size;
-      const std::size_t of_values = 2 * of_keys + scales_bytes;
+      const std::size_t of_values = is_latent() ? of_keys : 2 * of_keys + scales_bytes;
       const bool is_keys = half == page_half::keys;
       for (int token = 0; token < span.tokens; token += V::lanes) {
         const int index = token / page_tokens;
@@ -234,7 +234,7 @@ private:
     const auto decay = exp<V>(V::splat(state.best - best));
     state.best = best;
     state.total = state.total * decay[0] + sum_of_lanes<V>(sums);
-    for (int i = 0; i < task_->head_size; i += V::lanes) {
+    for (int i = 0; i < task_->value_size; i += V::lanes) {
       float* place = outputs_ + chunked(row, i);
       V::store(place, V::load(place) * decay);
     }
@@ -243,7 +243,7 @@ private:
   template <int Rows>
   [[gnu::noinline]] void mix(const span_of_pages& span, const float* weights) {
     constexpr std::size_t pair_bytes = number_bytes * 2 * V::lanes;
-    const int size = task_->head_size;
+    const int size = task_->value_size;
     const std::size_t step_bytes = number_bytes * size;
     // A page before the first that is seen may hold anything.
     const int first_token = std::max(0, first_seen() - span.begin) / page_tokens * page_tokens;
@@ -259,7 +259,8 @@ private:
       });
       for (int token = first_token; token < span.tokens; token += page_tokens) {
         const std::byte* values =
-            span.pages[token / page_tokens] + page_tokens * step_bytes + scales_bytes;
+            is_latent() ? task_->latent_values + (span.begin + token) % segment_tokens * step_bytes
+                        : span.pages[token / page_tokens] + page_tokens * step_bytes + scales_bytes;
         const std::byte* next_keys =
             span.pages[token / page_tokens + segment_pages] + i * number_bytes * page_tokens;
         // Stops at the last written position: a stale NaN beyond it would survive a weight of 0.
@@ -287,6 +288,17 @@ private:
   int rows_;
 };
 
+/// Latent values are the keys, whose pages hold them the other way round. They are turned once for
+/// all tiles, for those of a segment's positions that lie from `first` to before `end`.
+template <class V, number_type Type>
+void turn_latent_values(const attention_task& task, int first, int end) {
+  const std::size_t page_bytes = size_of(Type) * page_tokens * task.value_size;
+  for (int page = first / page_tokens; page * page_tokens < end; ++page) {
+    transpose(task.latent_values + page % segment_pages * page_bytes, task.pages.keys(page),
+              task.value_size, page_tokens, Type);
+  }
+}
+
 template <class V, number_type Type>
 void attend_as(const attention_task& task) {
   const row_tiles<V> tiles{task.query_count};
@@ -305,6 +317,10 @@ void attend_as(const attention_task& task) {
     const int first_origin = queries[0].first_seen() / segment_tokens * segment_tokens;
     const int end = queries[tiles.count - 1].end_seen();
     for (int origin = first_origin; origin < end; origin += segment_tokens) {
+      if (task.latent_values != nullptr) {
+        turn_latent_values<V, Type>(task, std::max(origin, queries[0].first_seen()),
+                                    std::min(origin + segment_tokens, end));
+      }
       for (int index = 0; index < tiles.count; ++index) {
         queries[index].absorb_segment(origin, scores);
       }

@@ -77,7 +77,16 @@ struct attention_task {
   tensor_view rebased_queries;
   tensor_view out;
   attention_params params;
+  int value_size = 0;
+  std::byte* latent_values = nullptr;  ///< Only with latent KV: `latent_values_bytes` to work in.
 };
+
+/// The online softmax is rescaled at multiples of this position and nowhere else, so a query's
+/// sums are the same wherever its chunk began. A tile's scores for one segment fit in L1.
+constexpr int segment_tokens = 256;
+static_assert(window_alignment % segment_tokens == 0);
+
+constexpr std::size_t latent_values_bytes = sizeof(float) * segment_tokens * max_head_size;
 
 /// So many tiles of queries share one pass over the keys and values.
 constexpr int max_attention_tiles = 4;
@@ -96,6 +105,7 @@ struct kernel_set {
   void (*normalize)(float* out, const float* in, int size, const norm_params& norm) = nullptr;
   void (*soft_cap)(float* values, int size, float limit) = nullptr;
   void (*rotate)(float* head, int size, const float* rotation) = nullptr;
+  /// With latent KV, `value` is null.
   void (*store_head)(const kv_pages& pages, number_type type, int position, const float* key,
                      const float* value, int size) = nullptr;
   void (*attend)(const attention_task& task) = nullptr;

@@ -90,11 +90,15 @@ void store_head(const kv_pages& pages, number_type type, int position, const flo
   if (is_scaled(type)) {
     store_scaled_row(type, {key, key + size}, pages.keys(page) + place, page_tokens,
                      pages.key_scale(position));
-    store_scaled_row(type, {value, value + size}, pages.values(page) + place * size, 1,
-                     pages.value_scale(position));
+    if (value != nullptr) {
+      store_scaled_row(type, {value, value + size}, pages.values(page) + place * size, 1,
+                       pages.value_scale(position));
+    }
     return;
   }
-  narrow<V>(pages.values(page) + number_bytes * place * size, type, value, size);
+  if (value != nullptr) {
+    narrow<V>(pages.values(page) + number_bytes * place * size, type, value, size);
+  }
 
   std::byte narrowed[max_head_size * sizeof(float)];
   narrow<V>(narrowed, type, key, size);

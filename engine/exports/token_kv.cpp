@@ -14,7 +14,7 @@ namespace troupe {
 namespace {
 
 std::size_t rows_per_token(const kv_shape& shape) {
-  return std::size_t{2} * shape.layers * shape.heads;
+  return static_cast<std::size_t>(shape.rows_per_token()) * shape.layers * shape.heads;
 }
 
 std::size_t row_bytes(kv_shape shape, number_type type) {

@@ -6,55 +6,19 @@
 
 #include "base/arithmetic.hpp"
 #include "gpu/kernels/attention.hpp"
+#include "gpu/kernels/attention_tiles.cuh"
 #include "gpu/kernels/launch.cuh"
 #include "gpu/kernels/numbers.cuh"
 #include "gpu/kernels/online_softmax.cuh"
-#include "gpu/kernels/scaled_rows.cuh"
-#include "gpu/kernels/shared_tile.cuh"
 
 namespace troupe::gpu {
 namespace {
 
-constexpr int threads = attention_warps * warp_threads;
+constexpr int threads = attention_threads;
 constexpr float log2_of_e = std::numbers::log2e_v<float>;
 
-/// Tiles start at multiples of their length, so a position has the same place in every batch.
-template <int HeadSize, template <int, int> class Rows = shared_tile>
-struct kv_tile {
-  static constexpr int positions = HeadSize > 128 ? 32 : 64;
-
-  Rows<positions, HeadSize> keys;
-  Rows<positions, slice_size(HeadSize)> values;
-};
-
-/// At most 88 KiB, of the 99 that the smallest supported GPU grants a block.
-template <int HeadSize, bool Scaled>
-struct block_memory {
-  kv_tile<HeadSize> ring[2];
-  uint4 queries[HeadSize / 16][threads];  ///< Each thread's own, as the tensor cores take them.
-
-  __device__ const kv_tile<HeadSize>& numbers_of(int index, number_type /*type*/) {
-    return ring[index];
-  }
-};
-
-/// Codes arrive in tiles of half the size, which leaves room to widen one.
-template <int HeadSize>
-struct block_memory<HeadSize, true> {
-  kv_tile<HeadSize, scaled_tile> ring[2];
-  kv_tile<HeadSize> widened;
-  uint4 queries[HeadSize / 16][threads];
-
-  /// The whole block calls it, once nobody reads the last tile any more.
-  __device__ const kv_tile<HeadSize>& numbers_of(int index, number_type type) {
-    ring[index].keys.template widen<threads>(type, widened.keys);
-    ring[index].values.template widen<threads>(type, widened.values);
-    __syncthreads();
-    return widened;
-  }
-};
-
-/// One task in one slice. The tensor cores compute in `Type`, which is the cache's unless `Scaled`.
+/// One task in one slice, or with latent KV in a slice for each warp. The tensor cores compute in
+/// `Type`, which is the cache's unless `Scaled`.
 template <number_type Type, int HeadSize, bool Scaled>
 class task_runner {
 public:
@@ -88,6 +52,8 @@ private:
   using tile_scores = float[tile::positions / 8][4];
 
   static constexpr int dimensions = slice_size(HeadSize);
+  static constexpr bool is_latent = HeadSize == latent_head_size;
+  static_assert(sizeof(block_memory<HeadSize, Scaled>) <= 99 << 10);
 
   __device__ static block_memory<HeadSize, Scaled>& memory() {
     return *reinterpret_cast<block_memory<HeadSize, Scaled>*>(ptx::shared_memory());
@@ -110,15 +76,15 @@ private:
   __device__ int head_of(int query) const {
     return head() * job_.group + (task_.first_query + query) % job_.group;
   }
-  __device__ int column_of(int query) const { return head_of(query) * job_.kv.shape.head_size; }
 
+  __device__ static int warps_first_query() { return is_latent ? 0 : warp_index() * warp_queries; }
   __device__ static int own_query(int side) {
-    return warp_index() * warp_queries + 8 * side + lane_index() / 4;
+    return warps_first_query() + 8 * side + lane_index() / 4;
   }
   __device__ int sides() const {
     return (own_query(0) < task_.queries ? 1 : 0) + (own_query(1) < task_.queries ? 1 : 0);
   }
-  __device__ bool warp_has_queries() const { return warp_index() * warp_queries < task_.queries; }
+  __device__ bool warp_has_queries() const { return warps_first_query() < task_.queries; }
 
   /// Takes in the places from `first` to before `end`. The softmax so far ends up in `state_`, or
   /// is parked if there will be later places.
@@ -137,7 +103,7 @@ private:
       const int next = start + tile::positions;
       fetch(ring[(round + 1) % 2], next, first, end);
       const tile& current = memory().numbers_of(round % 2, job_.kv.shape.type);
-      if (!warp_has_queries()) {
+      if (!is_latent && !warp_has_queries()) {
         continue;
       }
       tile_scores scores = {};
@@ -173,8 +139,13 @@ private:
     const std::size_t key = kv.key_index(job_.step.pool + run_.blocks_at, head(), position);
     if constexpr (Scaled) {
       into.keys.template fetch<threads>(row, kv, key, position, 0, present);
-      into.values.template fetch<threads>(row, kv, key + kv.value_offset(), position,
-                                          first_dimension(), present);
+      if constexpr (!is_latent) {
+        into.values.template fetch<threads>(row, kv, key + kv.value_offset(), position,
+                                            first_dimension(), present);
+      }
+    } else if constexpr (is_latent) {
+      into.keys.template fetch_wide<threads, kv_granularity>(
+          row, static_cast<const std::uint16_t*>(kv.data) + key, kv.shape.head_size, present);
     } else {
       const int size = kv.shape.head_size;
       const std::uint16_t* keys = static_cast<const std::uint16_t*>(kv.data) + key;
@@ -192,7 +163,8 @@ private:
     const auto pairs_of = [&](int side) {
       const int query = min(own_query(side), task_.queries - 1);
       const tensor_view queries = is_kept_ ? job_.params.rebased_queries : job_.qkv;
-      const float* numbers = queries.row(task_.first_row + token_of(query)) + column_of(query);
+      const float* numbers =
+          queries.row(task_.first_row + token_of(query)) + head_of(query) * job_.kv.shape.head_size;
       return reinterpret_cast<const float2*>(numbers) + lane_index() % 4;
     };
     const auto narrowed = [](const float2* pair) {
@@ -202,22 +174,38 @@ private:
     const float2* upper = pairs_of(0);
     const float2* lower = pairs_of(1);
 #pragma unroll 4
-    for (int part = 0; part < HeadSize / 16; ++part) {
-      const int i = 8 * part;
-      memory().queries[part][thread_index()] =
-          16 * part < job_.kv.shape.head_size
-              ? uint4{narrowed(upper + i), narrowed(lower + i), narrowed(upper + i + 4),
-                      narrowed(lower + i + 4)}
-              : uint4{0, 0, 0, 0};
+    for (int part = 0; part < query_parts<HeadSize>::count; ++part) {
+      const int i = query_parts<HeadSize>::first_dimension(part) / 2;
+      memory().queries.parts[part][thread_index()] =
+          2 * i < job_.kv.shape.head_size ? uint4{narrowed(upper + i), narrowed(lower + i),
+                                                  narrowed(upper + i + 4), narrowed(lower + i + 4)}
+                                          : uint4{0, 0, 0, 0};
     }
   }
 
-  /// As powers of two, and minus infinity where a query does not see a position.
-  __device__ void score(tile_scores& scores, const tile& from, int start) const {
+  __device__ void multiply_latent_keys(tile_scores& scores, const tile& from) const {
+#pragma unroll
+    for (int i = 0; i < query_parts<HeadSize>::count; ++i) {
+      const int column = query_parts<HeadSize>::first_dimension(i);
+      if (column < job_.kv.shape.head_size) {
+        const uint4 own = memory().queries.parts[i][thread_index()];
+#pragma unroll
+        for (int part = 0; part < tile::positions / 8; part += 2) {
+          std::uint32_t keys[4];
+          ptx::load_matrices(keys, from.keys.square(8 * part, column));
+          ptx::multiply_add<Type>(scores[part], {own.x, own.y, own.z, own.w}, keys[0], keys[2]);
+          ptx::multiply_add<Type>(scores[part + 1], {own.x, own.y, own.z, own.w}, keys[1], keys[3]);
+        }
+      }
+    }
+    memory().queries.add_terms(scores);
+  }
+
+  __device__ void multiply_keys(tile_scores& scores, const tile& from) const {
 #pragma unroll
     for (int i = 0; i < HeadSize / 32; ++i) {
-      const uint4 left = memory().queries[2 * i][thread_index()];
-      const uint4 right = memory().queries[2 * i + 1][thread_index()];
+      const uint4 left = memory().queries.parts[2 * i][thread_index()];
+      const uint4 right = memory().queries.parts[2 * i + 1][thread_index()];
 #pragma unroll
       for (int part = 0; part < tile::positions / 8; ++part) {
         std::uint32_t keys[4];
@@ -226,6 +214,15 @@ private:
         ptx::multiply_add<Type>(scores[part], {right.x, right.y, right.z, right.w}, keys[2],
                                 keys[3]);
       }
+    }
+  }
+
+  /// As powers of two, and minus infinity where a query does not see a position.
+  __device__ void score(tile_scores& scores, const tile& from, int start) const {
+    if constexpr (is_latent) {
+      multiply_latent_keys(scores, from);
+    } else {
+      multiply_keys(scores, from);
     }
     const float scale = apply_cap(scores) * log2_of_e;
 #pragma unroll
@@ -273,7 +270,15 @@ private:
 #pragma unroll
       for (int i = 0; i < dimensions / 16; ++i) {
         std::uint32_t values[4];
-        ptx::load_matrices_transposed(values, from.values.square(16 * part, 16 * i));
+        if constexpr (is_latent) {
+          const int column = first_dimension() + 16 * i;
+          if (column >= job_.kv.shape.latent_size) {
+            continue;
+          }
+          ptx::load_matrices_transposed(values, from.keys.square(16 * part, column));
+        } else {
+          ptx::load_matrices_transposed(values, from.values.square(16 * part, 16 * i));
+        }
         ptx::multiply_add<Type>(state_.sums[2 * i], packed, values[0], values[1]);
         ptx::multiply_add<Type>(state_.sums[2 * i + 1], packed, values[2], values[3]);
       }
@@ -334,8 +339,9 @@ private:
       const float factor =
           1 / (reduce_lanes<4>(state_.total[side], sum_of{}) + sink_weight(query, side));
       void* row = job_.out.slice(task_.first_row + token_of(query), 1).data;
-      const int first_pair = (column_of(query) + first_dimension()) / 2 + lane_index() % 4;
-      const int present = side < sides() ? (job_.kv.shape.head_size - first_dimension()) / 8 : 0;
+      const int size = job_.kv.shape.value_size();
+      const int first_pair = (head_of(query) * size + first_dimension()) / 2 + lane_index() % 4;
+      const int present = side < sides() ? (size - first_dimension()) / 8 : 0;
 #pragma unroll
       for (int part = 0; part < dimensions / 8; ++part) {
         if (part < present) {
@@ -359,10 +365,11 @@ template <number_type Type, int HeadSize, bool Scaled = false>
 __global__ void __launch_bounds__(threads, 2) tiled_attention(attention_job job) {
   const task_list& list = job.step.header->attention[job.params.micro_batch];
   const auto* tasks = reinterpret_cast<const attention_task*>(job.step.pool + list.tasks_at);
-  const int slices = value_slices(job.kv.shape);
+  constexpr bool is_latent = HeadSize == latent_head_size;
+  const int slices = is_latent ? 1 : value_slices(job.kv.shape);
   for (int i = block_index(); i < list.count * slices; i += job.room.blocks) {
     const attention_task task = tasks[i / slices];
-    task_runner<Type, HeadSize, Scaled>(job, task, i % slices).run();
+    task_runner<Type, HeadSize, Scaled>(job, task, is_latent ? warp_index() : i % slices).run();
   }
 }
 
@@ -386,8 +393,10 @@ void enqueue_tiled(cudaStream_t stream, const attention_job& job) {
     launch_for<64>(stream, job);
   } else if (size == 128) {
     launch_for<128>(stream, job);
-  } else {
+  } else if (size == 256) {
     launch_for<256>(stream, job);
+  } else {
+    launch_for<latent_head_size>(stream, job);
   }
 }
 

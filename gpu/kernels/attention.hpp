@@ -17,24 +17,40 @@ static_assert(window_alignment % stretch_positions == 0);
 /// The queries of a KV head are a run's tokens times the heads of its group, token by token.
 constexpr int warp_queries = 16;
 constexpr int attention_warps = 4;
-constexpr int task_queries = attention_warps * warp_queries;
+
+/// The warps of a block each have their own queries. With latent KV they have the same ones, and
+/// each a slice of the values.
+constexpr int task_queries(const kv_shape& kv) {
+  return kv.latent_size > 0 ? warp_queries : attention_warps * warp_queries;
+}
+
+constexpr int largest_slice = 128;
+/// The padded head size of all latent KV, and of no other.
+constexpr int latent_head_size = max_head_size;
 
 /// The head size that the tensor-core kernel computes with, or 0 if it cannot take the cache.
 constexpr int padded_head_size(const kv_shape& kv) {
-  if (kv.type == number_type::f32 || kv.head_size > 256) {
+  const int largest_value = kv.latent_size > 0 ? attention_warps * largest_slice : 256;
+  if (kv.type == number_type::f32 || kv.value_size() > largest_value) {
     return 0;
+  }
+  if (kv.latent_size > 0) {
+    return latent_head_size;
   }
   return kv.head_size > 128 ? 256 : (kv.head_size > 64 ? 128 : 64);
 }
 
 /// Registers hold the sums of so many dimensions. A larger head's values are cut into slices.
 constexpr int slice_size(int padded_size) {
-  return padded_size < 128 ? padded_size : 128;
+  return padded_size < largest_slice ? padded_size : largest_slice;
 }
 
 /// Of all KV heads together.
 constexpr int value_slices(const kv_shape& kv) {
-  return padded_head_size(kv) > 128 ? 2 * kv.heads : kv.heads;
+  if (kv.latent_size > 0) {
+    return attention_warps;
+  }
+  return padded_head_size(kv) > largest_slice ? 2 * kv.heads : kv.heads;
 }
 
 /// The floats of a "partial": one warp's softmax over some positions, parked in memory.
@@ -66,7 +82,7 @@ struct attention_job {
   attention_params params;
   attention_room room;
   row_range rows;  ///< Of the micro-batch.
-  int group = out.columns / (kv.shape.heads * kv.shape.head_size);
+  int group = out.columns / (kv.shape.heads * kv.shape.value_size());
 };
 
 /// The first needs a padded head size, tasks and room.

@@ -43,7 +43,7 @@ __device__ void make_outputs(const tensor_view& out, int row, const product_fini
 }
 
 __device__ void multiply_row(const product_job& job, int row, int input_row) {
-  make_outputs<threads>(job.out, row, job.finish, [&](int stored_row) {
+  make_outputs<threads>(job.out, row * job.row_step, job.finish, [&](int stored_row) {
     float sum = 0;
     for (int i = 0; i < job.in.columns; ++i) {
       sum = fmaf(load(job.weights, stored_row, i), load(job.in, input_row, i), sum);

@@ -209,7 +209,19 @@ __global__ void blend(blend_job job) {
   out = sum;
 }
 
+__global__ void deal_turns(turns_job job) {
+  const int tiles_each = job.tiles.count / job.matrices;
+  for (int tile = thread_index(); tile < job.tiles.count; tile += block_threads()) {
+    const int matrix = tile / tiles_each;
+    job.tiles.groups[tile] = {matrix, matrix, job.rows, matrix * tiles_each};
+  }
+}
+
 }  // namespace
+
+void enqueue(cudaStream_t stream, const turns_job& job) {
+  launch(deal_turns, {dim3(1), 4 * warp_threads}, stream, job);
+}
 
 void enqueue(cudaStream_t stream, const route_job& job) {
   const std::size_t shared_bytes = sizeof(float) * (2 * job.params.experts + job.params.groups);

@@ -40,6 +40,14 @@ struct blend_job {
   bool has_shared;
 };
 
+/// Fills a table for matrices that take the rows by turns, `rows` each.
+struct turns_job {
+  tile_table tiles;
+  int matrices;
+  int rows;
+};
+
+void enqueue(cudaStream_t stream, const turns_job& job);
 void enqueue(cudaStream_t stream, const route_job& job);
 void enqueue(cudaStream_t stream, const sort_job& job);
 void enqueue(cudaStream_t stream, const blend_job& job);

@@ -55,7 +55,7 @@ __device__ inline void store_outputs(const product_job& job, int row, int stored
                                      float lower) {
   const auto put = [&](int output, int of_row, float sum) {
     if (row < job.out.rows && output < job.out.columns) {
-      store(job.out, row, output, finish_output(job.finish, of_row, sum, lower));
+      store(job.out, row * job.row_step, output, finish_output(job.finish, of_row, sum, lower));
     }
   };
   if (job.finish.gated) {

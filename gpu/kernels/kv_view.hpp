@@ -9,20 +9,23 @@
 namespace troupe::gpu {
 
 /// One layer of the KV cache: [block][head][keys, values][token][dimension], with the scales
-/// where `block_access` has them.
+/// where `block_access` has them. Latent KV has only the keys.
 struct kv_view {
   void* data = nullptr;
   kv_shape shape;
 
-  /// How many numbers lie between a key and its value. A byte of a scale counts as one.
-  constexpr int value_offset() const {
+  /// The numbers of a head's keys in a block. A byte of a scale counts as one.
+  constexpr int keys_size() const {
     return shape.block_tokens * (shape.head_size + scale_bytes(shape.type));
   }
+
+  /// How many numbers lie between a key and its value.
+  constexpr int value_offset() const { return shape.latent_size > 0 ? 0 : keys_size(); }
 
   /// The index of the key's first number.
   constexpr std::size_t key_index(const block_id* blocks, int head, int position) const {
     const auto block = static_cast<std::size_t>(blocks[position / shape.block_tokens]);
-    return (block * shape.heads + head) * 2 * value_offset() +
+    return (block * shape.heads + head) * (keys_size() + value_offset()) +
            position % shape.block_tokens * shape.head_size;
   }
 

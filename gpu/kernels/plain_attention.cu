@@ -26,7 +26,7 @@ __device__ float score(const attention_job& job, const float* query, std::size_t
 }
 
 __device__ void add_values(query_state& state, const kv_view& kv, int count, float past_factor) {
-  for (int i = lane_index(); i < kv.shape.head_size; i += warp_threads) {
+  for (int i = lane_index(); i < kv.shape.value_size(); i += warp_threads) {
     float sum = state.sums[i] * past_factor;
     for (int seen = 0; seen < count; ++seen) {
       const float value = load_bare(kv, state.keys[seen] + kv.value_offset() + i);
@@ -43,7 +43,7 @@ __global__ void plain_attention(attention_job job) {
     return;
   }
   auto& state = *reinterpret_cast<query_state*>(ptx::shared_memory());
-  const int size = job.kv.shape.head_size;
+  const int size = job.kv.shape.value_size();
   const auto head = static_cast<int>(blockIdx.y);
   const int lane = lane_index();
   for (int i = lane; i < size; i += warp_threads) {
@@ -58,7 +58,7 @@ __global__ void plain_attention(attention_job job) {
       if (lane < count) {
         state.keys[lane] =
             job.kv.key_index(job.step.pool + row.blocks_at, head / job.group, start + lane);
-        own = score(job, queries.row(index) + head * size, state.keys[lane]);
+        own = score(job, queries.row(index) + head * job.kv.shape.head_size, state.keys[lane]);
         own *= load_scale(job.kv, state.keys[lane], start + lane);
         if (const float cap = job.params.soft_cap; cap != 0) {
           own = cap * tanhf(own / cap);
@@ -92,7 +92,7 @@ __global__ void plain_attention(attention_job job) {
 }  // namespace
 
 void enqueue_plain(cudaStream_t stream, const attention_job& job) {
-  const dim3 blocks(job.rows.count, job.out.columns / job.kv.shape.head_size);
+  const dim3 blocks(job.rows.count, job.out.columns / job.kv.shape.value_size());
   launch(plain_attention, {blocks, warp_threads, sizeof(query_state)}, stream, job);
 }
 

@@ -28,6 +28,8 @@ struct product_job {
   tensor_view weights;  ///< A row per sum, of the type of `in`.
   product_finish finish;
 
+  int row_step = 1;  ///< The rows of `out` lie so many times their length apart.
+
   /// Whether 16-byte copies and tensor cores can take it.
   bool is_regular() const { return in.type != number_type::f32 && in.columns % 8 == 0; }
 };
@@ -60,6 +62,8 @@ struct grouped_job {
   product_job all;  ///< Its weights and bias are the first matrix's, which the others follow.
   tile_table tiles;
   const int* input_rows = nullptr;  ///< By row of the output; null if they are the same.
+  /// Whether the matrices take the rows of the input and the output by turns, `row_step` of them.
+  bool is_by_turns = false;
 
   /// With all of the input, in which `input_row` finds the group's.
   constexpr product_job part(const row_group& group) const {
@@ -67,10 +71,13 @@ struct grouped_job {
     product_finish finish = all.finish;
     finish.bias = finish.bias != nullptr ? finish.bias + first : nullptr;
     return {all.out.slice(group.first_row, group.rows), all.in,
-            all.weights.slice(first, all.weights.rows), finish};
+            all.weights.slice(first, all.weights.rows), finish, all.row_step};
   }
 
   constexpr int input_row(const row_group& group, int row) const {
+    if (is_by_turns) {
+      return group.first_row + row * all.row_step;
+    }
     return input_rows != nullptr ? input_rows[group.first_row + row] : group.first_row + row;
   }
 };

@@ -195,6 +195,51 @@ __global__ void store_heads(heads_job job) {
   }
 }
 
+/// A warp takes a query head, or the one key.
+__global__ void store_latents(heads_job job) {
+  const kv_shape& shape = job.kv.shape;
+  const int size = shape.head_size;
+  const int first = (static_cast<int>(blockIdx.y) * heads_per_block + warp_index()) * size;
+  const int index = job.rows.first + block_index();
+  const step_row row = job.step.rows[index];
+  if (first > job.qkv.columns || row.blocks_at == absent) {
+    return;
+  }
+  const int half = job.params.rotations.data != nullptr ? job.params.rotations.columns / 2 : 0;
+  const auto rotate = [&](float* head, const tensor_view& rotations) {
+    float* tail = head + shape.latent_size;
+    prepare_head(tail, 2 * half, {}, half > 0 ? rotations.row(index) : nullptr, half,
+                 [&](int i, float value) { tail[i] = value; });
+  };
+  if (first < job.qkv.columns) {
+    float* query = job.qkv.row(index) + first;
+    if (row.window.has_wrapped()) {
+      float* second = job.params.rebased_queries.row(index) + first;
+      for (int i = lane_index(); i < size; i += warp_threads) {
+        second[i] = query[i];
+      }
+      __syncwarp();
+      rotate(second, job.params.rebased_rotations);
+    }
+    rotate(query, job.params.rotations);
+    return;
+  }
+  float* numbers = job.params.latent_keys.row(index);
+  prepare_head(numbers, shape.latent_size, job.params.key_norm, nullptr, 0,
+               [&](int i, float value) { numbers[i] = value; });
+  rotate(numbers, job.params.rotations);
+  __syncwarp();
+  const int place = row.window.place(row.position);
+  const std::size_t key = job.kv.key_index(job.step.pool + row.blocks_at, 0, place);
+  if (is_scaled(shape.type)) {
+    store_scaled_row(job.kv, key, place, numbers);
+    return;
+  }
+  for (int i = lane_index(); i < size; i += warp_threads) {
+    store(shape.type, job.kv.data, key + i, numbers[i]);
+  }
+}
+
 __global__ void __launch_bounds__(max_row_threads) select_outputs(select_job job) {
   const int from = max(0, job.step.outputs[job.first_output + block_index()].row);
   for_own_columns(
@@ -234,6 +279,12 @@ void enqueue(cudaStream_t stream, const soft_cap_job& job) {
 }
 
 void enqueue(cudaStream_t stream, const heads_job& job) {
+  if (job.kv.shape.latent_size > 0) {
+    const int heads = job.qkv.columns / job.kv.shape.head_size + 1;
+    const dim3 blocks(job.rows.count, divide_up(heads, heads_per_block));
+    launch(store_latents, {blocks, heads_per_block * warp_threads}, stream, job);
+    return;
+  }
   heads_job by_head = job;
   if (job.params.norms_span_heads) {
     launch_shape shape = block_per_row(job.qkv, reduction_bytes);

@@ -38,6 +38,22 @@ struct shared_tile {
     }
   }
 
+  /// As `fetch`, for rows of any width that follow each other. Further columns stay as they are.
+  template <int Threads, int Count>
+  __device__ void fetch_wide(int first_row, const std::uint16_t* from, int width,
+                             int present_rows) {
+#pragma unroll 1
+    for (int row = warp_index(); row < Count; row += Threads / warp_threads) {
+#pragma unroll
+      for (int done = 0; done < Columns; done += warp_threads * chunk_numbers) {
+        if (const int column = done + lane_index() * chunk_numbers; column < width) {
+          ptx::copy_async(numbers + (first_row + row) * pitch + column, from + row * width + column,
+                          row < present_rows);
+        }
+      }
+    }
+  }
+
   /// Where the rows that a thread fetches come from. A negative one becomes zeros.
   template <int Threads>
   struct own_sources {

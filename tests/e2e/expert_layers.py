@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from latent_layers import LATENT_SIZES, NULL
 from noise_tensors import Tensor, gated_mlp, linear
 
 Json = dict[str, Any]
@@ -62,6 +63,33 @@ EXPERT_CONFIGS: dict[str, Json] = {
         "scoring_func": "sigmoid",
         "norm_topk_prob": True,
         "routed_scaling_factor": 1.6,
+    },
+    "deepseek_v3": {
+        **LATENT_SIZES,
+        "architectures": ["DeepseekV3ForCausalLM"],
+        "first_k_dense_replace": 1,
+        "n_routed_experts": 8,
+        "num_experts_per_tok": 3,
+        "moe_intermediate_size": 40,
+        "n_shared_experts": 1,
+        "n_group": 4,
+        "topk_group": 2,
+        "scoring_func": "sigmoid",
+        "topk_method": "noaux_tc",
+        "num_nextn_predict_layers": 1,
+    },
+    "deepseek_v2": {
+        **LATENT_SIZES,
+        "architectures": ["DeepseekV2ForCausalLM"],
+        "q_lora_rank": NULL,
+        "first_k_dense_replace": 1,
+        "n_routed_experts": 6,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 40,
+        "n_shared_experts": 2,
+        "routed_scaling_factor": 1.3,
+        "scoring_func": "softmax",
+        "topk_method": "greedy",
     },
 }
 ROUTER_GAIN = 1.5
@@ -133,6 +161,10 @@ def dots1_experts(layer: str, config: Json) -> Iterator[Tensor]:
     yield from gated_mlp(f"{layer}.mlp.shared_experts", config["hidden_size"], shared)
 
 
+def deepseek_v2_experts(layer: str, config: Json) -> Iterator[Tensor]:
+    return (each for each in dots1_experts(layer, config) if "correction" not in each.name)
+
+
 EXPERT_TENSORS = {
     "granitemoe": granite_experts,
     "mixtral": mixtral_experts,
@@ -140,4 +172,6 @@ EXPERT_TENSORS = {
     "qwen2_moe": qwen2_experts,
     "qwen3_moe": qwen3_experts,
     "dots1": dots1_experts,
+    "deepseek_v2": deepseek_v2_experts,
+    "deepseek_v3": dots1_experts,
 }

@@ -30,6 +30,7 @@ LLAMA3_ROPE = {
     "original_max_position_embeddings": 64,
 }
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
+DEEPSEEK_YARN = {**YARN, "mscale": 1.0, "mscale_all_dim": 0.7}
 WINDOW = {"use_sliding_window": True, "sliding_window": 21}
 GEMMA_DEFAULTS = (
     "hidden_activation",
@@ -152,6 +153,16 @@ TINY_MODELS = {
     "tiny-qwen2-moe": TinyModel("qwen2_moe", shards=3, seed=2, config={"mlp_only_layers": [1]}),
     "tiny-qwen3-moe": TinyModel("qwen3_moe", layers=4, seed=3, config={"decoder_sparse_step": 2}),
     "tiny-dots1": TinyModel("dots1", "f32", seed=48, config={"first_k_dense_replace": 1}),
+    "tiny-deepseek-v3": TinyModel(
+        "deepseek_v3", seed=3, config={"attention_bias": True, "rope_scaling": DEEPSEEK_YARN}
+    ),
+    "tiny-deepseek-v3-halves": TinyModel(
+        "deepseek_v3",
+        "f32",
+        layers=2,
+        config={"rope_interleave": False, "norm_topk_prob": False},
+    ),
+    "tiny-deepseek-v2": TinyModel("deepseek_v2", "f16", config={"rope_scaling": DEEPSEEK_YARN}),
 }
 # With its answer, each prompt lies wholly on one side of where LongRoPE's factors change. So no one
 # server gives all the answers.

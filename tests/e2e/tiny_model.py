@@ -14,6 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from expert_layers import EXPERT_CONFIGS, EXPERT_TENSORS, has_experts
+from latent_layers import NULL, latent_attention
 from noise_tensors import Floats, Tensor, gated_mlp, linear, noise, norm
 from wrappers import Wrapper
 
@@ -28,6 +29,8 @@ Family = Literal[
     "qwen2_moe",
     "qwen3_moe",
     "dots1",
+    "deepseek_v2",
+    "deepseek_v3",
     "mistral",
     "granite",
     "smollm3",
@@ -63,6 +66,8 @@ SHAPES: dict[str, Json] = {
     "qwen2_moe": {"hidden": 80, "inner": 104, "heads": 5, "kv_heads": 1, "head_size": 16},
     "qwen3_moe": {"hidden": 72, "inner": 100, "heads": 4, "kv_heads": 2, "head_size": 32},
     "dots1": {"hidden": 64, "inner": 120, "heads": 4, "kv_heads": 4, "head_size": 16},
+    "deepseek_v2": {"hidden": 64, "inner": 72, "heads": 4, "kv_heads": 4, "head_size": 16},
+    "deepseek_v3": {"hidden": 80, "inner": 72, "heads": 5, "kv_heads": 5, "head_size": 16},
     "mistral": {"hidden": 72, "inner": 100, "heads": 4, "kv_heads": 2, "head_size": 32},
     "granite": {"hidden": 64, "inner": 72, "heads": 4, "kv_heads": 2, "head_size": 16},
     "smollm3": {"hidden": 64, "inner": 72, "heads": 4, "kv_heads": 2, "head_size": 16},
@@ -153,7 +158,8 @@ def model_config(model: TinyModel) -> Json:
         **(gpt2_config(model) if model.family == "gpt2" else rotary_config(model)),
         **model.config,
     }
-    return {key: value for key, value in config.items() if value is not None}
+    kept = {key: value for key, value in config.items() if value is not None}
+    return {key: None if value is NULL else value for key, value in kept.items()}
 
 
 def rotary_config(model: TinyModel) -> Json:
@@ -335,10 +341,18 @@ def olmo_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
                 yield Tensor(name, (heads * shape["head_size"],), 0.3, mean=1.4)
 
 
+def deepseek_tensors(model: TinyModel, config: Json) -> Iterator[Tensor]:
+    yield from (each for each in rotary_tensors(model, config) if ".self_attn." not in each.name)
+    for index in range(model.layers):
+        yield from latent_attention(f"model.layers.{index}.self_attn", config)
+
+
 def weights(model: TinyModel, config: Json) -> dict[str, Floats]:
     layouts = {
         "gpt2": gpt2_tensors,
         "phi3": phi_tensors,
+        "deepseek_v2": deepseek_tensors,
+        "deepseek_v3": deepseek_tensors,
         "gemma2": gemma_tensors,
         "gemma3_text": gemma_tensors,
         "olmo2": olmo_tensors,

@@ -171,6 +171,11 @@ public:
     finish("adapted_linear", out);
   }
 
+  void linear_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) override {
+    plain_->linear_by_head(out, in, heads);
+    finish("linear_by_head", out);
+  }
+
   void route(tensor_view routes, tensor_view scores, int first_row,
              const routing_params& params) override {
     routing_params copy = params;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "tests/selftest/altered_backend.hpp"
 #include "tests/support/catch.hpp"
@@ -38,4 +39,21 @@ TEST_CASE("a span that is causal, or ends one position early, is found") {
 TEST_CASE("an embedding that ignores the tokens' types is found") {
   CHECK_THAT(fault_in("embed", {.step = [](batch& step, bool) { step.token_types.clear(); }}),
              mentions("token types"));
+}
+
+TEST_CASE("latent keys without their norm or their rotation are found") {
+  const auto found = [](void (*change)(head_params&)) {
+    return fault_in("latent_attention", {.heads = change});
+  };
+  CHECK_THAT(found([](head_params& heads) { heads.key_norm = {}; }), mentions("latent"));
+  CHECK_THAT(found([](head_params& heads) { heads.rotations = {}; }), mentions("latent"));
+}
+
+TEST_CASE("a last bit in the last head's product is found") {
+  const auto nudge = [](std::string_view operation, tensor_view out) {
+    if (float& last = out.row(out.rows)[-1]; operation == "linear_by_head") {
+      last = std::nextafter(last, INFINITY);
+    }
+  };
+  CHECK_THAT(fault_in("linear_by_head", {.output = nudge}), mentions("heads"));
 }
