@@ -24,18 +24,17 @@ std::string architecture_of(const config& model) {
 model_task resolve_task(const model_spec& spec, const config& model, bool has_modules,
                         model_task asked) {
   const std::string architecture = architecture_of(model);
-  const bool is_classifier = architecture.ends_with("ForSequenceClassification");
   if (asked == model_task::generate && spec.encoder) {
     throw model.fault("model_type",
                       "names an encoder, which cannot generate; leave out --runner and --task");
   }
-  if (asked == model_task::classify && !is_classifier) {
+  if (asked == model_task::classify && !is_classifier(model)) {
     throw model.fault("architectures", "names no classifier for --convert or --task to score with");
   }
   if (asked != model_task::automatic && asked != model_task::pool) {
     return asked;
   }
-  if (is_classifier) {
+  if (is_classifier(model)) {
     return model_task::classify;
   }
   constexpr auto other_heads = std::to_array<std::string_view>(
@@ -109,6 +108,10 @@ matrix_source head_matrix(const tensor_store& files, const head_layer& layer, in
 }
 
 }  // namespace
+
+bool is_classifier(const config& model) {
+  return architecture_of(model).ends_with("ForSequenceClassification");
+}
 
 void choose_pooling(model_spec& spec, const config& model, const std::optional<fs::path>& folder,
                     const pooling_options& options) {

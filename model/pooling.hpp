@@ -21,6 +21,8 @@ struct pooling_options {
   bool has_settings() const { return kind || activates || dimensions; }
 };
 
+bool is_classifier(const config& model);
+
 /// Gives `spec` its `pooling`, unless the model is to generate. `folder` may hold the files of
 /// sentence-transformers. Throws `error` for what cannot be served as asked.
 void choose_pooling(model_spec& spec, const config& model,

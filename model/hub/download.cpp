@@ -18,6 +18,7 @@
 #include "model/hub/file_lock.hpp"
 #include "model/hub/names.hpp"
 #include "model/hub/progress.hpp"
+#include "model/pooling.hpp"
 #include "model/sentence_modules.hpp"
 
 namespace troupe {
@@ -46,8 +47,9 @@ bool knows_its_modules(const fs::path& snapshot) {
                                [&](const std::string& name) { return is_file(snapshot / name); });
   }
   const fs::path absent = snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
-  return is_file(absent / module_list_name) ||
-         !is_encoder_family(config::read(snapshot / "config.json").text("model_type", ""));
+  const config model = config::read(snapshot / "config.json");
+  return is_file(absent / module_list_name) || !is_encoder_family(model.text("model_type", "")) ||
+         is_classifier(model);
 }
 
 }  // namespace
