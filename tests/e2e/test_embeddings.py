@@ -13,7 +13,7 @@ import pooling_models as cases
 from mock_hub import MODEL, mock_hub
 from pooling_models import EMBEDDERS, QUERY, RERANKERS, TEXTS
 from server import eventually, refusal, serve
-from tiny_model import BOS, EOS, VOCABULARY, write_json
+from tiny_model import BOS, EOS, VOCABULARY, write_json, write_weights
 from variants import sanitizing_only
 
 EXPECTED = json.loads(cases.FIXTURE.read_text())
@@ -102,6 +102,18 @@ def test_ranks_and_replicas_give_the_same_vectors(name, folders):
         assert gap(vectors, EXPECTED[name][0]["vectors"]) < TOLERANCE
         # A short input alone is too few rows to divide among the ranks.
         assert np.array_equal(embed(server, TEXTS[1]), vectors[1:2])
+
+
+@pytest.mark.variant
+def test_norms_may_have_tensorflows_names(tmp_path):
+    folder = EMBEDDERS["bert-mean"].write(tmp_path)
+    renamed = {
+        name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): values
+        for name, values in cases.encoder(EMBEDDERS["bert-mean"])[1].items()
+    }
+    write_weights(folder, renamed, "f32", 1)
+    with serve(folder, *EXACT) as server:
+        assert gap(embed(server, TEXTS), EXPECTED["bert-mean"][0]["vectors"]) < TOLERANCE
 
 
 def test_an_adapter_of_a_bare_encoder_agrees_with_peft(folders, tmp_path):
@@ -263,6 +275,17 @@ def test_a_bad_pair_is_named(embedder, reranker):
     assert "text_2[0] has" in complaint(embedder, "/score", text_1="a", text_2="x" * 70)
     assert "has 2 texts" in complaint(reranker, "/score", text_1=["a", "b"], text_2=TEXTS)
     assert "must not be empty" in complaint(reranker, "/rerank", query="a", documents=[])
+
+
+def test_a_vector_that_is_no_number_fails_only_its_request(tmp_path):
+    folder = EMBEDDERS["xlmr-max"].write(tmp_path)
+    _, tensors = cases.encoder(EMBEDDERS["xlmr-max"])
+    tensors["roberta.embeddings.word_embeddings.weight"][ord("x")] = np.nan
+    write_weights(folder, tensors, "f32", 1)
+    with serve(folder, *EXACT) as server:
+        reply = server.post("/v1/embeddings", input="axa")
+        assert reply.status_code == 500 and "not a number" in reply.text
+        assert gap(embed(server, TEXTS), EXPECTED["xlmr-max"][0]["vectors"]) < TOLERANCE
 
 
 def test_a_route_for_another_kind_of_model_says_what_this_one_is_for(embedder, reranker, tiny):
