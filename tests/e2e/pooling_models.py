@@ -210,7 +210,7 @@ def write_adapter(folder: Path) -> Path:
     return folder
 
 
-PROMPTED = {
+PROMPTED: dict[str, Json] = {
     "config_sentence_transformers.json": {
         "prompts": {"query": "Q: ", "document": "D: "},
         "default_prompt_name": "document",
