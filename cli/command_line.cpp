@@ -13,6 +13,7 @@
 #include "base/parse_number.hpp"
 #include "base/version.hpp"
 #include "cli/sizes.hpp"
+#include "cli/weight_choice.hpp"
 
 namespace troupe {
 namespace {
@@ -86,6 +87,11 @@ void add_model_flags(CLI::App& serve, serve_options& options) {
                    "A Jinja file, or the template itself");
   add_number_type(serve, "--dtype", options.capacity.dtype, scaled_types::refused,
                   "auto (as stored), float32, bfloat16 or float16");
+  add_value(serve, "-q,--quantization", "METHOD", "int8, int4 or fp8: quantize while loading [off]",
+            [&](const std::string& text) {
+              check_quantization_name(text);
+              options.quantization = text;
+            });
 }
 
 /// Takes vLLM's JSON list as well as a bare origin. An origin holds none of JSON's punctuation,

@@ -2,6 +2,7 @@
 
 #include "model/checkpoint.hpp"
 #include "model/fingerprint.hpp"
+#include "model/quantized/quantized_checkpoint.hpp"
 
 namespace troupe {
 namespace {
@@ -15,6 +16,9 @@ public:
   config read_config() const override { return config::read(folder_ / "config.json"); }
 
   std::unique_ptr<tensor_store> open_tensors() const override {
+    if (auto settings = read_checkpoint_quantization(folder_)) {
+      return std::make_unique<quantized_checkpoint>(folder_, *std::move(settings));
+    }
     return std::make_unique<checkpoint>(folder_);
   }
 
@@ -29,7 +33,10 @@ public:
   generation_config read_generation() const override { return read_generation_config(folder_); }
 
   std::function<std::string()> fingerprint_later() const override {
-    return fingerprint_files_later(folder_);
+    // Of the settings that may lie outside config.json, the tensors' shapes imply all others.
+    const auto settings = read_checkpoint_quantization(folder_);
+    const char* variant = settings && settings->lowers_zero_points ? "-gptq1" : "";
+    return [of_files = fingerprint_files_later(folder_), variant] { return of_files() + variant; };
   }
 
   std::optional<fs::path> folder() const override { return folder_; }

@@ -9,25 +9,13 @@
 #include "base/log.hpp"
 #include "cli/model_files.hpp"
 #include "cli/rank_loader.hpp"
+#include "cli/weight_choice.hpp"
 #include "model/families.hpp"
+#include "model/quantized/weight_formats.hpp"
 #include "text/grammar/grammar_cache.hpp"
 
 namespace troupe {
 namespace {
-
-weight_sources choose_weights(const tensor_store& files, const model_spec& spec,
-                              std::optional<number_type> dtype, bool is_accelerator) {
-  if (!is_accelerator) {
-    // Computing in f32 needs no f32 copy of the weights: widening them in registers is exact.
-    return find_weights(files, spec, dtype == number_type::f32 ? std::nullopt : dtype);
-  }
-  // Tensor cores take one 16-bit type for both factors, and f16 keeps more of an f32 weight.
-  if (!dtype) {
-    const bool is_bf16 = find_weights(files, spec, std::nullopt).type() == number_type::bf16;
-    dtype = is_bf16 ? number_type::bf16 : number_type::f16;
-  }
-  return find_weights(files, spec, dtype);
-}
 
 model_spec read_spec(const serve_options& options, const model_files& files) {
   return read_model_spec(files.read_config(), options.capacity.max_model_len);
@@ -37,6 +25,7 @@ void check_support(const serve_options& options, const device_stock& devices,
                    const std::filesystem::path& place) {
   const auto files = open_model_files(place);
   check_layout(options, read_spec(options, *files), devices);
+  choose_quantization(options.quantization, *files);
   // The download reports a missing one, with the repository's name.
   if (files->has_tokenizer()) {
     files->read_tokenizer();
@@ -69,16 +58,24 @@ served_model describe(const serve_options& options, const model_files& files,
 }
 
 /// The ranks that share a sum decide where it is rounded.
-std::string arithmetic_of(const model_spec& spec, number_type weight_type, const kv_shape& kv,
-                          const backend& device, const team_layout& layout) {
-  std::string text = fmt::format("weights {}; kv {}; blocks of {}; {}", name_of(weight_type),
-                                 name_of(kv.type), kv.block_tokens, device.arithmetic());
+std::string arithmetic_of(const model_spec& spec, const std::vector<rank_plan>& plans,
+                          const kv_shape& kv, const backend& device, const team_layout& layout) {
+  std::string text =
+      fmt::format("weights {}; kv {}; blocks of {}; {}", name_of(plans.front().weights.type()),
+                  name_of(kv.type), kv.block_tokens, device.arithmetic());
   if (layout.team.size() > 1) {
     text += fmt::format("; heads on {} ranks, {} on {}", layout.team.tensor_ranks,
                         layout.deals_experts ? "experts" : "columns", layout.team.size());
   }
   if (spec.rounds_embedding_scale) {
     text += fmt::format("; embeddings times {}", spec.embedding_scale);
+  }
+  std::vector<const weight_sources*> shares(layout.team.size());
+  for (std::size_t rank = 0; rank < shares.size(); ++rank) {
+    shares[rank] = &plans[rank].weights;
+  }
+  if (const std::string digest = quantization_digest(shares); !digest.empty()) {
+    text += "; quantized as " + digest;
   }
   return text;
 }
@@ -110,7 +107,7 @@ void report_weights(const std::vector<rank_plan>& plans, const backend& device) 
     total_bytes += plan.weights.size_bytes();
   }
   log_info(fmt::format("loaded {} of {} weights on {}{}", format_bytes(total_bytes),
-                       name_of(plans.front().weights.type()),
+                       name_of_weights(plans.front().weights),
                        plans.size() > 1 ? fmt::format("{} ranks, each ", plans.size()) : "",
                        device.description()));
 }
@@ -159,10 +156,7 @@ loaded_model load_model(const serve_options& options) {
   model_spec spec = read_spec(options, *files);
   adapter_plan adapters = plan_adapters(options.adapters, spec);
   adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
-  const weight_sources weights =
-      choose_weights(*files->open_tensors(), spec, options.capacity.dtype, device.is_accelerator());
-  round_embedding_scale(
-      spec, options.capacity.dtype.value_or(weights.token_embedding.parts.front().type));
+  const weight_sources weights = choose_weights(options, *files, spec, device.is_accelerator());
   const std::vector<rank_plan> plans =
       plan_ranks(options, spec, weights, stock(), adapters.size_bytes);
 
@@ -184,8 +178,7 @@ loaded_model load_model(const serve_options& options) {
   description.max_model_len = room.max_model_len;
   description.kv = whole_kv(plans.front(), spec);
   description.rotates_positions = !spec.ropes.empty();
-  description.arithmetic =
-      arithmetic_of(spec, plans.front().weights.type(), description.kv, device, parallel.layout());
+  description.arithmetic = arithmetic_of(spec, plans, description.kv, device, parallel.layout());
   description.files_fingerprint = files_fingerprint;
 
   choice.explain();

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "model/quantized/weight_formats.hpp"
 #include "model/weight_shares.hpp"
 
 namespace troupe {
@@ -59,7 +60,7 @@ private:
     std::vector<rank_plan> plans;
     for (int rank = 0; weights_ != nullptr && rank < parallel.ranks(); ++rank) {
       const rank_share share(spec_, layout, rank % layout.team.size());
-      weight_sources own = cut_share(*weights_, spec_, share);
+      weight_sources own = quantize_share(cut_share(*weights_, spec_, share));
       const capacity_planner planner(capacity_, spec_, share,
                                      {own.type(), own.size_bytes() + adapter_bytes_},
                                      room_of(rank, parallel.ranks()));

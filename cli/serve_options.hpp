@@ -33,6 +33,7 @@ struct serve_options {
   model_reference model;
   std::vector<std::string> served_names;
   std::string chat_template;
+  std::string quantization;  ///< Empty without the flag.
   device_options device;
   parallel_options parallel;
   capacity_options capacity;

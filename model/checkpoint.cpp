@@ -70,12 +70,20 @@ bool checkpoint::contains(std::string_view name) const {
 }
 
 stored_tensor checkpoint::tensor(std::string_view name) const {
+  return file_of(name).tensor(std::string(name));
+}
+
+raw_tensor checkpoint::raw(std::string_view name) const {
+  return file_of(name).raw(std::string(name));
+}
+
+const safetensors_file& checkpoint::file_of(std::string_view name) const {
   const auto found = file_of_tensor_.find(name);
   if (found == file_of_tensor_.end()) {
     throw error(fmt::format("the weights in {} lack tensor {}; check that they match config.json",
                             folder_.string(), in_quotes(name)));
   }
-  return found->second->tensor(found->first);
+  return *found->second;
 }
 
 std::vector<std::string> weight_file_names(const fs::path& folder) {

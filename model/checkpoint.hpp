@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/raw_tensor.hpp"
 #include "model/tensor_store.hpp"
 
 namespace troupe {
@@ -26,8 +27,12 @@ public:
   /// Throws if the tensor is missing or of a type other than f32, f16 and bf16. The result keeps
   /// its file open, and may outlive the checkpoint.
   stored_tensor tensor(std::string_view name) const override;
+  /// The same, for a tensor of any type.
+  raw_tensor raw(std::string_view name) const;
 
 private:
+  const safetensors_file& file_of(std::string_view name) const;
+
   std::filesystem::path folder_;
   std::map<std::string, std::shared_ptr<const safetensors_file>, std::less<>> file_of_tensor_;
 };

@@ -108,10 +108,6 @@ void check_shape(const config& model, const model_spec& spec) {
 
 model_spec read_model_spec(const config& model, std::optional<int> served_length) {
   const family& found = find_family(model);
-  if (model.has("quantization_config")) {
-    throw model.fault("quantization_config",
-                      "is not supported; choose the model's float32, float16 or bfloat16 version");
-  }
   model_spec spec = found.read(model);
   check_shape(model, spec);
   choose_rope_factors(spec, served_length);

@@ -198,6 +198,11 @@ stored_tensor safetensors_file::tensor(const std::string& name) const {
   return {*type->number, found.shape, file_, data_offset_bytes_ + found.begin};
 }
 
+raw_tensor safetensors_file::raw(const std::string& name) const {
+  const entry& found = entries_.at(name);
+  return {name, found.dtype, found.shape, file_, data_offset_bytes_ + found.begin};
+}
+
 std::map<std::string, std::string> read_shard_index(const fs::path& path) {
   const auto wrong = [&](std::string_view problem) {
     return error(fmt::format("{} {}; delete it and get it again", path.string(), problem));

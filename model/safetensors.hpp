@@ -11,6 +11,7 @@
 
 #include "base/file.hpp"
 #include "base/stored_tensor.hpp"
+#include "model/raw_tensor.hpp"
 
 namespace troupe {
 
@@ -35,6 +36,7 @@ public:
 
   /// `name` is one of the entries. Throws if its type is not f32, f16 or bf16.
   stored_tensor tensor(const std::string& name) const;
+  raw_tensor raw(const std::string& name) const;
 
 private:
   std::filesystem::path path_;

@@ -147,7 +147,8 @@ private:
                            const std::vector<int>& rows, int inputs) const {
     const bool is_fused = names.modules.size() == 1;
     const int all_rows = std::accumulate(rows.begin(), rows.end(), 0);
-    matrix_source source{.transposed = names_.transposed};
+    matrix_source source{.transposed =
+                             is_transposed(where.scope + names.modules.front() + ".weight")};
     for (std::size_t part = 0; part < rows.size(); ++part) {
       const std::string module = where.scope + names.modules.at(is_fused ? 0 : part);
       const int module_rows = is_fused ? all_rows : rows[part];
@@ -166,12 +167,17 @@ private:
   stored_tensor matrix(const std::string& name, std::optional<int> stacked, std::int64_t rows,
                        std::int64_t inputs) const {
     if (!stacked) {
-      return names_.transposed ? tensor(name, {inputs, rows}) : tensor(name, {rows, inputs});
+      return is_transposed(name) ? tensor(name, {inputs, rows}) : tensor(name, {rows, inputs});
     }
     const int experts = spec_.experts.routing.experts;
     stored_tensor stack = tensor(name, {experts, rows, inputs});
     stack.shape = {experts * rows, inputs};
     return stack.cut_rows(*stacked * rows, rows);
+  }
+
+  /// Quantized weights always have a row per output.
+  bool is_transposed(const std::string& name) const {
+    return names_.transposed && files_.tensor(name).quantized == nullptr;
   }
 
   matrix_source with_type(matrix_source source) const {
@@ -193,17 +199,9 @@ private:
 }  // namespace
 
 std::size_t weight_sources::size_bytes() const {
-  std::size_t total =
-      token_embedding.size_bytes() + position_embedding.size_bytes() + output.size_bytes();
-  for (const layer& each : layers) {
-    for (const auto* matrix :
-         {&each.qkv, &each.attention_output, &each.up, &each.down, &each.router}) {
-      total += matrix->size_bytes();
-    }
-    for (std::size_t expert = 0; expert < each.experts_up.size(); ++expert) {
-      total += each.experts_up[expert].size_bytes() + each.experts_down[expert].size_bytes();
-    }
-  }
+  std::size_t total = 0;
+  for_each_matrix(*this,
+                  [&](const matrix_source& each, matrix_place) { total += each.size_bytes(); });
   return total;
 }
 

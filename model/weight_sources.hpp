@@ -5,6 +5,7 @@
 
 #include "base/matrix_source.hpp"
 #include "model/model_spec.hpp"
+#include "model/quantized/load_quantization.hpp"
 #include "model/tensor_store.hpp"
 
 namespace troupe {
@@ -48,7 +49,47 @@ struct weight_sources
   std::size_t size_bytes() const;
 
   number_type type() const { return layers.front().qkv.type; }
+
+  /// What `quantize_share` does to each rank's matrices.
+  std::optional<load_quantization> to_quantize;
 };
+
+enum class matrix_role {
+  ordinary,
+  logits,
+  sensitive,  ///< Small, and not worth any error: it is never quantized while loading.
+};
+
+struct matrix_place {
+  matrix_role role = matrix_role::ordinary;
+  std::optional<int> layer;
+};
+
+/// Calls `visit(matrix, its matrix_place)` for every matrix that a `weight_sources` has.
+template <class Sources, class Visit>
+void for_each_matrix(Sources& sources, const Visit& visit) {
+  std::optional<int> layer;
+  const auto offer = [&](auto& matrix, matrix_role role = matrix_role::ordinary) {
+    if (!matrix.parts.empty()) {
+      visit(matrix, matrix_place{role, layer});
+    }
+  };
+  const bool is_tied = sources.output.parts.empty();
+  offer(sources.token_embedding, is_tied ? matrix_role::logits : matrix_role::ordinary);
+  offer(sources.position_embedding, matrix_role::sensitive);
+  offer(sources.output, matrix_role::logits);
+  for (layer = 0; *layer < std::ssize(sources.layers); ++*layer) {
+    auto& each = sources.layers[*layer];
+    for (auto* matrix : {&each.qkv, &each.attention_output, &each.up, &each.down}) {
+      offer(*matrix);
+    }
+    offer(each.router, matrix_role::sensitive);
+    for (std::size_t expert = 0; expert < each.experts_up.size(); ++expert) {
+      offer(each.experts_up[expert]);
+      offer(each.experts_down[expert]);
+    }
+  }
+}
 
 /// Finds every tensor that `spec` names and checks its shape, before any large one is read.
 /// Matrices are to be held as `type`, or else as they are stored.

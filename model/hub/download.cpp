@@ -15,6 +15,7 @@
 #include "model/hub/file_lock.hpp"
 #include "model/hub/names.hpp"
 #include "model/hub/progress.hpp"
+#include "model/quantized/checkpoint_quantization.hpp"
 
 namespace troupe {
 namespace {
@@ -27,7 +28,9 @@ constexpr std::array optional_files = {"generation_config.json",
                                        "chat_template.jinja",
                                        "chat_template.json",
                                        "additional_chat_templates/default.jinja",
-                                       "additional_chat_templates/tool_use.jinja"};
+                                       "additional_chat_templates/tool_use.jinja",
+                                       gptq_settings_name,
+                                       awq_settings_name};
 
 std::uint64_t size_or_zero(const fs::path& path) {
   std::error_code failure;

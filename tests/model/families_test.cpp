@@ -84,7 +84,6 @@ TEST_CASE("only Gemma's embedding scale is rounded to the served type") {
 
 TEST_CASE("a setting that the forward pass lacks is refused by name") {
   CHECK_THAT(refusal_of(R"("model_type": "mamba")"), mentions("'mamba'") && mentions("qwen3"));
-  CHECK_THAT(refusal_of(R"("quantization_config": {})"), mentions("quantization_config"));
   CHECK_THAT(refusal_of(R"("rope_scaling": {"rope_type": "dynamic"})"), mentions("'dynamic'"));
   CHECK_THAT(refusal_of(R"("rope_scaling": {"rope_type": "yarn", "attn_factor": 2})"),
              mentions("rope_scaling.attn_factor"));
