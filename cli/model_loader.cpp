@@ -52,7 +52,7 @@ served_model describe(const serve_options& options, const model_files& files,
   }
   for (const std::string& setting : generation.unsupported) {
     log_warning(
-        fmt::format("generation_config.json's {} is not supported, and is not applied", setting));
+        fmt::format("the generation setting {} is not supported, and is not applied", setting));
   }
   return model;
 }

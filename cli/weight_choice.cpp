@@ -130,7 +130,7 @@ weight_sources choose_weights(const serve_options& options, const model_files& f
                               model_spec& spec, bool is_accelerator) {
   const auto to_quantize = choose_quantization(options.quantization, files);
   const std::optional<number_type> dtype = options.capacity.dtype;
-  weight_sources weights = find_typed_weights(files, spec, dtype, is_accelerator);
+  weight_sources weights = find_typed_weights(files, files.as_stored(spec), dtype, is_accelerator);
   if (to_quantize && has_quantized_parts(weights)) {
     throw already_quantized(options.quantization, method_of(files));
   }
