@@ -18,6 +18,12 @@ void check_linear_invariance(examination& exam);
 void check_adapted_linear(examination& exam);
 void check_adapted_invariance(examination& exam);
 
+void check_quantized_embed(examination& exam);
+void check_quantized_linear(examination& exam);
+void check_quantized_invariance(examination& exam);
+void check_quantized_adapters(examination& exam);
+void check_quantized_experts(examination& exam);
+
 void check_route(examination& exam);
 void check_mix_experts(examination& exam);
 void check_experts_invariance(examination& exam);
