@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -14,6 +18,17 @@
 namespace troupe {
 namespace {
 
+#if defined(__x86_64__)
+/// Not every compiler's `__builtin_cpu_supports` knows it.
+bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+         (features & bit_AVXVNNI) != 0;
+}
+#endif
+
+/// VNNI changes no bits, and so makes no set of its own.
 std::vector<kernel_set> supported_kernels() {
   std::vector<kernel_set> sets;
 #if defined(__x86_64__)
@@ -22,6 +37,9 @@ std::vector<kernel_set> supported_kernels() {
     return sets;
   }
   sets.push_back(avx2_kernels());
+  if (has_avx_vnni()) {
+    sets.back().integer_product = avx2_vnni_product();
+  }
   if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
     return sets;
@@ -29,6 +47,11 @@ std::vector<kernel_set> supported_kernels() {
   sets.push_back(avx512_kernels());
   if (__builtin_cpu_supports("avx512bf16")) {
     sets.push_back(avx512_bf16_kernels());
+  }
+  if (__builtin_cpu_supports("avx512vnni")) {
+    for (kernel_set& set : std::span(sets).subspan(1)) {
+      set.integer_product = avx512_vnni_product();
+    }
   }
 #endif
   return sets;
@@ -61,6 +84,9 @@ std::unique_ptr<backend> make_cpu_backend(const cpu_options& options) {
   std::erase_if(sets, [&](const kernel_set& set) {
     return options.f32_products && set.bf16_product.format == panel_format::bf16_pairs;
   });
+  if (options.f32_products && !sets.empty()) {
+    sets.back().integer_product = {};
+  }
   auto device = sets.empty() ? make_plain_backend(options.threads)
                              : make_tuned_backend(sets.back(), options.threads);
   // A model's 16-bit weights lose nothing as they are stored, but an f32 adapter would.

@@ -12,7 +12,7 @@ namespace troupe {
 struct cpu_options {
   int threads = 1;
   std::string instruction_set;  ///< Empty takes the best that the processor has.
-  /// Forbids instructions that round the activations to 16 bits.
+  /// Forbids instructions that round the activations to 16 or 8 bits.
   bool f32_products = false;
 };
 

@@ -27,8 +27,7 @@ void panel_addends::begin_block(row_range block, std::span<const adapted_rows> g
     const part& own = parts_.emplace_back(part{&matrix, packed_size, sums});
     packed_size += static_cast<std::size_t>(count) * matrix.steps();
     packed_.resize(std::max(packed_.size(), packed_size));
-    matrix.product().pack_rows(&packed_[own.packed_at], group.shrunk.slice(first, count), nullptr,
-                               matrix.steps());
+    matrix.pack_rows(&packed_[own.packed_at], group.shrunk.slice(first, count), nullptr);
     for (int i = 0; i < count; ++i) {
       by_row_[group.rows[first + i] - block.first] = sums.row(i);
     }
@@ -42,7 +41,7 @@ const float* const* panel_addends::expand(int panel) {
     task.out = each.sums;
     task.first_column = 0;
     task.gated = false;
-    each.expand->product().multiply(task);
+    each.expand->multiply(task);
   }
   return parts_.empty() ? nullptr : by_row_.data();
 }

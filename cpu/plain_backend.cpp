@@ -7,6 +7,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/quantized_rows.hpp"
 #include "base/scaled_row.hpp"
 #include "cpu/host_backend.hpp"
 #include "cpu/host_kv_storage.hpp"
@@ -147,13 +148,15 @@ void attend_head(float* out, const float* query, const float* rebased_query,
 class plain_matrix final : public host_matrix {
 public:
   plain_matrix(const matrix_source& source, page_arena& arena)
-      : type_(source.type),
-        inputs_(source.inputs()),
-        gated_(source.gated),
-        bias_(source.bias),
-        weights_(arena.allocate(source.rows() * row_bytes())) {
-    matrix_reader(source).read_rows(0, source.rows(), weights_, row_bytes());
+      : type_(source.type), inputs_(source.inputs()), gated_(source.gated), bias_(source.bias) {
     bias_.resize(source.rows());
+    if (source.quantized()) {
+      matrix_reader(source).read_quantized(0, source.rows(), quantized_);
+      input_order_.assign(source.input_order().begin(), source.input_order().end());
+      return;
+    }
+    weights_ = arena.allocate(source.rows() * row_bytes());
+    matrix_reader(source).read_rows(0, source.rows(), weights_, row_bytes());
   }
 
   bool gated() const { return gated_; }
@@ -161,6 +164,14 @@ public:
   matrix_form form() const override { return {rows(), gated_, type_}; }
 
   void add_row(int row, float* to) const override {
+    if (weights_ == nullptr) {
+      std::vector<float> columns(inputs_);
+      quantized_.dequantize(row, columns);
+      for (int i = 0; i < inputs_; ++i) {
+        to[input_order_.empty() ? i : input_order_[i]] += columns[i];
+      }
+      return;
+    }
     for (int i = 0; i < inputs_; ++i) {
       to[i] += load_number(type_, weights_ + row * row_bytes(), i);
     }
@@ -188,7 +199,9 @@ private:
   int inputs_;
   bool gated_;
   std::vector<float> bias_;
-  std::byte* weights_;
+  std::byte* weights_ = nullptr;  ///< Null if they are quantized.
+  quantized_rows quantized_;
+  std::vector<int> input_order_;
 };
 
 class plain_backend final : public host_backend {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/arithmetic.hpp"
+#include "cpu/coded_matrix.hpp"
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/kernel_version.hpp"
 #include "cpu/packed_matrix.hpp"
@@ -41,7 +42,12 @@ public:
 
   std::unique_ptr<weight_matrix> make_matrix(const matrix_source& source,
                                              page_arena& arena) override {
-    auto matrix = std::make_unique<packed_matrix>(source, kernels_, arena, pool());
+    std::unique_ptr<panel_matrix> matrix;
+    if (source.quantized()) {
+      matrix = std::make_unique<coded_matrix>(source, kernels_, arena, pool());
+    } else {
+      matrix = std::make_unique<packed_matrix>(source, kernels_, arena, pool());
+    }
     const std::size_t needed_bytes = sizeof(float) * block_rows(*matrix) * matrix->steps();
     for (auto& block : row_blocks_) {
       if (block.memory.size_bytes() < needed_bytes) {
@@ -75,14 +81,14 @@ public:
     pool().run(pieces_.back().tasks.end(), [&](int index, int thread) {
       row_block& block = row_blocks_[thread];
       const piece& own = fill_block(block, index);
-      const packed_matrix& matrix = matrix_of(*own.whole);
+      const panel_matrix& matrix = matrix_of(*own.whole);
       const int panel = index - own.tasks.first;
       panel_task task = matrix.task(panel);
       task.packed_rows = block.packed_rows();
       task.addends = block.addends.expand(panel);
       task.out = own.whole->out.slice(own.rows.first, own.rows.count);
       task.function = function;
-      matrix.product().multiply(task);
+      matrix.multiply(task);
     });
   }
 
@@ -167,13 +173,14 @@ private:
     float* packed_rows() const { return reinterpret_cast<float*>(memory.data()); }
   };
 
-  static const packed_matrix& matrix_of(const product& job) {
-    return static_cast<const packed_matrix&>(*job.weights);
+  static const panel_matrix& matrix_of(const product& job) {
+    return static_cast<const panel_matrix&>(*job.weights);
   }
 
-  int block_rows(const packed_matrix& matrix) const {
+  int block_rows(const panel_matrix& matrix) const {
     const auto fitting = static_cast<int>(row_block_bytes / (sizeof(float) * matrix.steps()));
-    return round_up(std::max(fitting, least_block_rows), kernels_.tile_rows);
+    return std::min(matrix.most_rows(),
+                    round_up(std::max(fitting, least_block_rows), kernels_.tile_rows));
   }
 
   void divide_rows(std::span<const product> products, int most_rows) {
@@ -200,11 +207,10 @@ private:
     const piece& own = *std::ranges::partition_point(
         pieces_, [task](const piece& each) { return each.tasks.end() <= task; });
     const product& job = *own.whole;
-    const packed_matrix& matrix = matrix_of(job);
+    const panel_matrix& matrix = matrix_of(job);
     const bool picks = job.picked != nullptr;
-    matrix.product().pack_rows(block.packed_rows(),
-                               job.in.slice(picks ? 0 : own.rows.first, own.rows.count),
-                               picks ? job.picked + own.rows.first : nullptr, matrix.steps());
+    matrix.pack_rows(block.packed_rows(), job.in.slice(picks ? 0 : own.rows.first, own.rows.count),
+                     picks ? job.picked + own.rows.first : nullptr);
     block.addends.begin_block(own.rows, job.updates, kernels_.lanes);
     block.source = &own;
     return own;

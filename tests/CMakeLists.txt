@@ -53,7 +53,7 @@ if(NOT TROUPE_SANITIZE)
 endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(cpu/emulated_bf16_dot.cpp PROPERTIES
+  set_source_files_properties(cpu/emulated_bf16_dot.cpp cpu/emulated_byte_dot.cpp PROPERTIES
     COMPILE_OPTIONS "-O2;${avx2_flags}" SKIP_PRECOMPILE_HEADERS ON)
 endif()
 

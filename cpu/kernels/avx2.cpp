@@ -1,12 +1,12 @@
 #if defined(__x86_64__)
 
-#include "cpu/kernels/avx2_vectors.hpp"
+#include "cpu/kernels/avx2_integers.hpp"
 #include "cpu/kernels/instantiate.hpp"
 
 namespace troupe {
 
 kernel_set avx2_kernels() {
-  return kernels::instantiate<kernels::avx2_vectors>("avx2");
+  return kernels::instantiate<kernels::avx2_integers>("avx2");
 }
 
 }  // namespace troupe

@@ -3,6 +3,8 @@
 #include "cpu/kernels/attend.hpp"
 #include "cpu/kernels/kernel_set.hpp"
 #include "cpu/kernels/multiply.hpp"
+#include "cpu/kernels/multiply_integers.hpp"
+#include "cpu/kernels/multiply_widened.hpp"
 #include "cpu/kernels/row_kernels.hpp"
 
 namespace troupe::kernels {
@@ -17,6 +19,9 @@ kernel_set instantiate(const char* name) {
           .f32_product = product<V, panel_format::f32>(),
           .f16_product = product<V, panel_format::f16>(),
           .bf16_product = product<V, panel_format::bf16>(),
+          .integer_product = integer_product<V>(),
+          .multiply_widened = multiply_widened<V>,
+          .widen_column = widen_column<V>,
           .add = add<V>,
           .normalize = normalize<V>,
           .rotate = rotate<V>,

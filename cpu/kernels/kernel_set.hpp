@@ -6,6 +6,7 @@
 #include "base/operation_params.hpp"
 #include "base/tensor_view.hpp"
 #include "base/window_view.hpp"
+#include "cpu/kernels/coded_layout.hpp"
 #include "cpu/kv_layout.hpp"
 #include "cpu/softmax_kernels.hpp"
 
@@ -59,6 +60,15 @@ struct product_kernels {
   void (*multiply)(const panel_task& task) = nullptr;
 };
 
+/// The product of a quantized matrix and rows that are rounded to int8. Its sums of integers are
+/// exact, so all of these give the same bits.
+struct integer_kernels {
+  bool has_byte_dot = false;  ///< It takes any level as an unsigned byte.
+  void (*round_rows)(float* packed, tensor_view rows, const int* picked,
+                     const coded_layout& layout) = nullptr;
+  void (*multiply)(const panel_task& task, const coded_layout& layout) = nullptr;
+};
+
 /// Some of the queries that read one KV head of one sequence. They are numbered by token, and
 /// within a token by their place in the head's group.
 struct attention_task {
@@ -90,6 +100,12 @@ struct kernel_set {
   product_kernels f16_product;
   product_kernels bf16_product;
 
+  integer_kernels integer_product;  ///< Without it, quantized weights are always widened.
+  void (*multiply_widened)(const panel_task& task, const coded_layout& layout) = nullptr;
+  /// The weights of one of a quantized panel's outputs, in whole blocks.
+  void (*widen_column)(float* to, const std::byte* panel, const coded_layout& layout,
+                       int column) = nullptr;
+
   void (*add)(float* to, const float* from, int size) = nullptr;
   void (*normalize)(float* out, const float* in, int size, const norm_params& norm) = nullptr;
   void (*rotate)(float* head, int size, const float* rotation) = nullptr;
@@ -104,5 +120,7 @@ struct kernel_set {
 kernel_set avx2_kernels();
 kernel_set avx512_kernels();
 kernel_set avx512_bf16_kernels();
+integer_kernels avx2_vnni_product();
+integer_kernels avx512_vnni_product();
 
 }  // namespace troupe

@@ -72,10 +72,10 @@ void with_constant_rows(int rows, const Action& action) {
 
 /// Cuts rows into the fewest tiles, of nearly equal height: 16 rows run faster as 8 + 8 than as
 /// 12 + 4, where the second tile would wait on its own sums.
-template <class V>
+template <class V, int Most = V::tile_rows>
 struct row_tiles {
   int rows;
-  int count = (rows + V::tile_rows - 1) / V::tile_rows;
+  int count = (rows + Most - 1) / Most;
 
   int first_row(int index) const { return rows * index / count; }
   int height(int index) const { return first_row(index + 1) - first_row(index); }
