@@ -9,6 +9,7 @@
 
 #include "base/quantized_rows.hpp"
 #include "base/scaled_row.hpp"
+#include "base/seeing_ahead.hpp"
 #include "cpu/host_backend.hpp"
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/kernel_version.hpp"
@@ -33,10 +34,24 @@ double activate(activation function, double x) {
       return x / (1 + std::exp(-x));
     case activation::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case activation::gelu:
+      return x / 2 * std::erfc(-x / std::numbers::sqrt2);
+    case activation::tanh:
+      return std::tanh(x);
+    case activation::clamped_swiglu:
+      x = std::min<double>(x, swiglu_limit);
+      return x / (1 + std::exp(-swiglu_slope * x));
     case activation::none:
       break;
   }
   return x;
+}
+
+/// What an activated gate multiplies.
+double gated_value(activation function, double value) {
+  return function == activation::clamped_swiglu
+             ? std::clamp<double>(value, -swiglu_limit, swiglu_limit) + 1
+             : value;
 }
 
 void normalize_row(float* out, const float* in, int size, const norm_params& norm) {
@@ -115,9 +130,16 @@ struct cached_head {
   }
 };
 
-void attend_head(float* out, const float* query, const float* rebased_query,
-                 const cached_head& head, const window_view& window, int position,
-                 const attention_params& params) {
+struct plain_query {
+  const float* numbers;
+  const float* rebased;
+  int position;
+  int last_seen;
+  double sink;  ///< Minus infinity if it has none.
+};
+
+void attend_head(float* out, const plain_query& query, const cached_head& head,
+                 const window_view& window, const attention_params& params) {
   std::vector<int> places;
   std::vector<double> weights;
   const auto see = [&](int first, int end, const float* by) {
@@ -127,10 +149,15 @@ void attend_head(float* out, const float* query, const float* rebased_query,
       for (int i = 0; i < head.shape.head_size; ++i) {
         score += double{params.scale} * by[i] * head.key(place, i);
       }
+      if (params.soft_cap != 0) {
+        score = params.soft_cap * std::tanh(score / params.soft_cap);
+      }
     }
   };
-  see(window.first_kept(position, params.window), window.keep, rebased_query);
-  see(window.first_recent(position, params.window), window.place(position) + 1, query);
+  see(window.first_kept(query.position, params.window), window.keep, query.rebased);
+  see(window.first_recent(query.position, params.window), window.place(query.last_seen) + 1,
+      query.numbers);
+  weights.push_back(query.sink);
   const double best = *std::ranges::max_element(weights);
   for (double& weight : weights) {
     weight = std::exp(weight - best);
@@ -227,8 +254,17 @@ public:
       for (int i = 0; update.data != nullptr && i < out.columns; ++i) {
         residual.row(row)[i] += update.row(row)[i];
       }
-      normalize_row(out.row(row), residual.row(row), out.columns, norm);
+      if (norm.weight != nullptr) {
+        normalize_row(out.row(row), residual.row(row), out.columns, norm);
+      } else if (out.data != residual.data) {
+        std::copy_n(residual.row(row), out.columns, out.row(row));
+      }
     });
+  }
+
+  void soft_cap(tensor_view rows, float limit) override {
+    std::transform(rows.row(0), rows.row(rows.rows), rows.row(0),
+                   [limit](double x) { return static_cast<float>(limit * std::tanh(x / limit)); });
   }
 
   void multiply(std::span<const product> products, activation function) override {
@@ -239,8 +275,8 @@ public:
         const auto factors = matrix.gated() ? sums_of(job, job.out.columns + output)
                                             : std::vector<double>(job.out.rows, 1);
         for (int row = 0; row < job.out.rows; ++row) {
-          job.out.row(row)[output] =
-              static_cast<float>(activate(function, sums[row]) * factors[row]);
+          job.out.row(row)[output] = static_cast<float>(activate(function, sums[row]) *
+                                                        gated_value(function, factors[row]));
         }
       });
     }
@@ -254,18 +290,25 @@ public:
     const int query_heads = qkv.columns / size - 2 * kv_heads;
     for_each_row(rows_of(heads.micro_batch, qkv), [&](int row) {
       const window_view& window = run_of(row).window;
+      if (heads.norms_span_heads) {
+        float* keys = qkv.row(row) + query_heads * size;
+        normalize_row(qkv.row(row), qkv.row(row), query_heads * size, heads.query_norm);
+        normalize_row(keys, keys, kv_heads * size, heads.key_norm);
+      }
+      const norm_params query_norm = heads.norms_span_heads ? norm_params{} : heads.query_norm;
+      const norm_params key_norm = heads.norms_span_heads ? norm_params{} : heads.key_norm;
       for (int head = 0; head < query_heads; ++head) {
         if (window.has_wrapped()) {
           float* second = heads.rebased_queries.row(row) + head * size;
           std::copy_n(qkv.row(row) + head * size, size, second);
-          prepare_head(second, size, heads.query_norm, heads.rebased_rotations, row);
+          prepare_head(second, size, query_norm, heads.rebased_rotations, row);
         }
-        prepare_head(qkv.row(row) + head * size, size, heads.query_norm, heads.rotations, row);
+        prepare_head(qkv.row(row) + head * size, size, query_norm, heads.rotations, row);
       }
       for (int head = 0; head < kv_heads; ++head) {
         float* key = qkv.row(row) + (query_heads + head) * size;
         const float* value = key + kv_heads * size;
-        prepare_head(key, size, heads.key_norm, heads.rotations, row);
+        prepare_head(key, size, key_norm, heads.rotations, row);
         const cached_head cached{storage.pages(run_of(row), layer, head), storage.shape()};
         cached.store(window.place(step().positions[row]), {key, key + size}, {value, value + size});
       }
@@ -282,9 +325,12 @@ public:
       for (int head = 0; head < query_heads; ++head) {
         const cached_head cached{storage.pages(run_of(row), layer, head / group), storage.shape()};
         const window_view& window = run_of(row).window;
-        attend_head(out.row(row) + head * size, qkv.row(row) + head * size,
-                    window.has_wrapped() ? params.rebased_queries.row(row) + head * size : nullptr,
-                    cached, window, step().positions[row], params);
+        const plain_query query{
+            qkv.row(row) + head * size,
+            window.has_wrapped() ? params.rebased_queries.row(row) + head * size : nullptr,
+            step().positions[row], last_seen_of(step())[row],
+            params.sinks != nullptr ? params.sinks[head] : -INFINITY};
+        attend_head(out.row(row) + head * size, query, cached, window, params);
       }
     });
   }

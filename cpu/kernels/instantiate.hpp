@@ -24,6 +24,7 @@ kernel_set instantiate(const char* name) {
           .widen_column = widen_column<V>,
           .add = add<V>,
           .normalize = normalize<V>,
+          .soft_cap = soft_cap<V>,
           .rotate = rotate<V>,
           .store_head = store_head<V>,
           .attend = attend<V>,
