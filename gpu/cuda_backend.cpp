@@ -95,7 +95,7 @@ public:
   std::unique_ptr<weight_matrix> load_experts(std::span<const matrix_source> sources) override {
     TROUPE_ASSERT(!sources.empty());
     bind_thread();
-    return std::make_unique<device_matrix>(sources, uploader_);
+    return std::make_unique<device_matrix>(sources, uploader_, packed_scratch_);
   }
 
   std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) override {
@@ -204,7 +204,7 @@ public:
   }
 
   void embed(tensor_view out, const weight_matrix& table, const embed_params& params) override {
-    const tensor_view rows = static_cast<const device_matrix&>(table).weights();
+    const weights_view rows = static_cast<const device_matrix&>(table).weights();
     enqueue(stream(), embed_job{step_, out, rows, params});
   }
 
@@ -353,6 +353,7 @@ private:
   owned_stream stream_ = make_stream();
   uploader uploader_{stream()};
   multiplier multiplier_{stream()};
+  packed_scratch packed_scratch_{stream(), facts_.multiprocessors};
   std::vector<device_tensor> tensors_;
   std::unique_ptr<step_resources> steps_;
   std::unique_ptr<device_adapters> adapters_;  ///< Null without slots.

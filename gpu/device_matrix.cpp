@@ -1,10 +1,13 @@
 #include "gpu/device_matrix.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 
 #include "base/arithmetic.hpp"
 #include "base/assert.hpp"
+#include "gpu/strip_packer.hpp"
 
 namespace troupe::gpu {
 namespace {
@@ -48,16 +51,51 @@ void upload_weights(tensor_view to, const matrix_source& source, uploader& link)
   });
 }
 
+void upload_strips(const weights_view& to, const matrix_source& source, uploader& link) {
+  TROUPE_ASSERT(to.rows == stored_rows(source) && to.columns == source.inputs() &&
+                to.type == source.type && source.quantized() == to.layout.format);
+  const strip_packer packer(source, to.layout);
+  link.upload(to.data, to.strips(), to.layout.size_bytes,
+              [&](std::size_t first, std::size_t count, std::byte* into) {
+                packer.pack(static_cast<int>(first), static_cast<int>(count), into);
+              });
+}
+
+/// Without any memory yet.
+weights_view view_for(const matrix_source& source) {
+  weights_view view{{nullptr, stored_rows(source), source.inputs(), source.type}};
+  if (const std::optional<quantization> format = source.quantized()) {
+    if (view.columns > max_packed_inputs) {
+      throw error(fmt::format(
+          "a quantized matrix has {} inputs, and the GPU backend takes at most {} on a rank",
+          view.columns, max_packed_inputs));
+    }
+    view.layout = {*format, view.columns};
+  }
+  return view;
+}
+
 }  // namespace
 
-device_matrix::device_matrix(std::span<const matrix_source> sources, uploader& link)
+device_matrix::device_matrix(std::span<const matrix_source> sources, uploader& link,
+                             packed_scratch& scratch)
     : count_(static_cast<int>(sources.size())),
       gated_(sources[0].gated),
-      weights_(count_ * stored_rows(sources[0]), sources[0].inputs(), sources[0].type,
-               "the weights") {
+      weights_(view_for(sources[0])),
+      memory_(make_device_array<std::byte>(count_ * weights_.matrix_bytes(), "the weights")) {
+  weights_.data = memory_.get();
+  if (weights_.is_packed()) {
+    const std::span<const int> order = sources[0].input_order();
+    upload_order(order, link);
+    weights_.room = scratch.room_for(static_cast<int>(order.size()));
+  }
   const int rows = weights().rows;
   for (int i = 0; i < count_; ++i) {
-    upload_weights(weights_.view.slice(i * rows, rows), sources[i], link);
+    if (weights_.is_packed()) {
+      upload_strips(weights_.matrix(i), sources[i], link);
+    } else {
+      upload_weights(weights_.matrix(i), sources[i], link);
+    }
   }
   if (const matrix_source& source = sources[0]; !source.bias.empty()) {
     TROUPE_ASSERT(count_ == 1);
@@ -68,6 +106,23 @@ device_matrix::device_matrix(std::span<const matrix_source> sources, uploader& l
     bias_ = make_device_array<float>(rows, "the weights");
     link.upload<float>(bias_.get(), bias);
   }
+}
+
+void device_matrix::upload_order(std::span<const int> input_order, uploader& link) {
+  if (input_order.empty()) {
+    return;
+  }
+  const int inputs = weights_.columns;
+  TROUPE_ASSERT(count_ == 1 && std::ssize(input_order) == inputs);
+  std::vector<int> both_ways(2 * input_order.size());
+  for (int column = 0; column < inputs; ++column) {
+    both_ways[column] = input_order[column];
+    both_ways.at(inputs + input_order[column]) = column;
+  }
+  order_ = make_device_array<int>(both_ways.size(), "the weights");
+  link.upload<int>(order_.get(), both_ways);
+  weights_.input_of_column = order_.get();
+  weights_.column_of_input = order_.get() + inputs;
 }
 
 }  // namespace troupe::gpu

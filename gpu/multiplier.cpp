@@ -51,7 +51,8 @@ multiplier::product_class multiplier::class_of(tensor_view weights, int rows) {
 
 void multiplier::multiply_slice(const product_job& job) {
   // cuBLASLt's fast kernels need aligned rows of sums, too.
-  const bool suits_blas = job.in.rows > few_rows && job.weights.rows % 8 == 0;
+  const bool suits_blas =
+      job.in.rows > few_rows && job.weights.rows % 8 == 0 && !job.weights.is_packed();
   if (suits_blas && holds_trials_) {
     prepare(job);
   }
@@ -123,7 +124,7 @@ bool multiplier::agrees(const blas_product& product, tensor_view weights, int ro
   enqueue(stream_, noise_job{in.view});
   const bool is_taken = product.enqueue(stream_, theirs.view, in.view, weights);
   if (is_taken) {
-    enqueue_tiled(stream_, product_job{ours.view, in.view, weights});
+    enqueue_tiled(stream_, product_job{ours.view, in.view, {weights}});
     enqueue(stream_, compare_job{ours.view, theirs.view, flag.get()});
   }
   int differs = 0;

@@ -4,7 +4,7 @@
 #include "base/keyed_random.hpp"
 #include "gpu/kernels/finish.cuh"
 #include "gpu/kernels/launch.cuh"
-#include "gpu/kernels/numbers.cuh"
+#include "gpu/kernels/single_weight.cuh"
 #include "gpu/kernels/threads.cuh"
 
 namespace troupe::gpu {

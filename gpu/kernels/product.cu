@@ -2,15 +2,13 @@
 // tokens its 8-column one, so that few tokens waste little. No tile splits a sum, so all give the
 // same bits.
 
-#include "base/arithmetic.hpp"
-#include "gpu/kernels/finish.cuh"
 #include "gpu/kernels/launch.cuh"
-#include "gpu/kernels/shared_tile.cuh"
+#include "gpu/kernels/product_tile.cuh"
 
 namespace troupe::gpu {
 namespace {
 
-constexpr int threads = 128;
+constexpr int threads = tile_threads;
 /// Three fetches are in flight while one is multiplied.
 constexpr int stages = 4;
 
@@ -70,41 +68,6 @@ __device__ void multiply_stage(typename Tiling::warp_sums& sums,
   }
 }
 
-/// The sums pass through shared memory, so that one copy of the finishing code serves them all.
-template <class Tiling>
-__device__ void store_sums(const product_job& job, const typename Tiling::warp_sums& sums,
-                           int first_sum, int first_row) {
-  constexpr int count = Tiling::weight_parts * Tiling::input_parts;
-  static_assert(sizeof(float4) * count * threads <= stages * sizeof(typename Tiling::stage));
-  float4* parked = reinterpret_cast<float4*>(ptx::shared_memory()) + thread_index();
-#pragma unroll
-  for (int part = 0; part < count; ++part) {
-    const auto& four = sums[part % Tiling::weight_parts][part / Tiling::weight_parts];
-    parked[part * threads] = {four[0], four[1], four[2], four[3]};
-  }
-#pragma unroll 1
-  for (int part = 0; part < count; ++part) {
-    const int stored_row = first_sum + part % Tiling::weight_parts * 16 + lane_index() / 4;
-    const int row = first_row + part / Tiling::weight_parts * 8 + lane_index() % 4 * 2;
-    const float4 four = parked[part * threads];
-    store_outputs(job, row, stored_row, four.x, four.z);
-    store_outputs(job, row + 1, stored_row, four.y, four.w);
-  }
-}
-
-/// A tile's first of each.
-struct tile_place {
-  int row;
-  int sum;
-};
-
-/// Blocks that run together share weights.
-template <class Tiling>
-__device__ tile_place place_of(int block, int rows) {
-  const int row_tiles = divide_up(rows, Tiling::rows);
-  return {block % row_tiles * Tiling::rows, block / row_tiles * Tiling::sums};
-}
-
 /// `fetch_inputs(tile, first_column)` starts to fill a tile with the block's rows.
 template <number_type Type, class Tiling, class FetchInputs>
 __device__ void multiply_tile(const product_job& job, tile_place place, FetchInputs fetch_inputs) {
@@ -113,27 +76,19 @@ __device__ void multiply_tile(const product_job& job, tile_place place, FetchInp
   const int warp_row = warp_index() / Tiling::split * 8 * Tiling::input_parts;
   const bool multiplies = warp_index() < Tiling::split * Tiling::split;
 
-  const int rounds = divide_up(job.in.columns, Tiling::depth);
-  const auto fetch = [&](int round) {
-    if (round < rounds) {
-      fetch_rows(ring[round % stages].weights, job.weights, place.sum, round * Tiling::depth);
-      fetch_inputs(ring[round % stages].inputs, round * Tiling::depth);
-    }
-    ptx::commit_copies();
-  };
-  for (int round = 0; round < stages - 1; ++round) {
-    fetch(round);
-  }
   typename Tiling::warp_sums sums = {};
-  for (int round = 0; round < rounds; ++round) {
-    ptx::wait_for_copies<stages - 2>();
-    __syncthreads();
-    fetch(round + stages - 1);
-    if (multiplies) {
-      multiply_stage<Type, Tiling>(sums, ring[round % stages], warp_sum, warp_row);
-    }
-  }
-  __syncthreads();
+  run_rounds<stages>(
+      divide_up(job.in.columns, Tiling::depth),
+      [&](int round, int stage) {
+        fetch_rows(ring[stage].weights, job.weights, place.sum, round * Tiling::depth);
+        fetch_inputs(ring[stage].inputs, round * Tiling::depth);
+      },
+      [&](int /*round*/, int stage) {
+        if (multiplies) {
+          multiply_stage<Type, Tiling>(sums, ring[stage], warp_sum, warp_row);
+        }
+      });
+  static_assert(parked_bytes<Tiling> <= stages * sizeof(typename Tiling::stage));
   if (multiplies) {
     store_sums<Tiling>(job, sums, place.sum + warp_sum, place.row + warp_row);
   }
@@ -157,14 +112,8 @@ __global__ void __launch_bounds__(threads, 2) grouped_product(grouped_job job) {
   }
   const tile_place place =
       place_of<Tiling>(block_index() - group.first_tile * sum_tiles, group.rows);
-  const typename input_tile::template own_sources<threads> sources([&](int row) {
-    return place.row + row < group.rows ? job.input_row(group, place.row + row) : -1;
-  });
-  const tensor_view& in = job.all.in;
-  multiply_tile<Type, Tiling>(job.part(group), place, [&](input_tile& tile, int column) {
-    tile.template gather<threads>(sources, static_cast<const std::uint16_t*>(in.data) + column,
-                                  in.columns, in.columns - column);
-  });
+  multiply_tile<Type, Tiling>(job.part(group), place,
+                              gathered_inputs<input_tile>(job, group, place.row));
 }
 
 template <class Tiling>
@@ -205,11 +154,19 @@ void launch_for(int tile_rows, cudaStream_t stream, const Job& job) {
 }  // namespace
 
 void enqueue_tiled(cudaStream_t stream, const product_job& job) {
-  launch_for(tile_rows_for(job.in.rows), stream, job);
+  if (job.weights.is_packed()) {
+    enqueue_packed(stream, job);
+  } else {
+    launch_for(tile_rows_for(job.in.rows), stream, job);
+  }
 }
 
 void enqueue_tiled(cudaStream_t stream, const grouped_job& job) {
-  launch_for(job.tiles.rows, stream, job);
+  if (job.all.weights.is_packed()) {
+    enqueue_packed(stream, job);
+  } else {
+    launch_for(job.tiles.rows, stream, job);
+  }
 }
 
 }  // namespace troupe::gpu

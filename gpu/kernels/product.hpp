@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include "base/operation_params.hpp"
+#include "gpu/kernels/weights_view.hpp"
 
 namespace troupe::gpu {
 
@@ -21,11 +22,11 @@ struct product_finish {
   bool gated = false;
 };
 
-/// Each sum runs through the inputs in ascending order, whatever the tile.
+/// The order of a sum does not depend on the tile.
 struct product_job {
   tensor_view out;
   tensor_view in;
-  tensor_view weights;  ///< A row per sum, of the type of `in`.
+  weights_view weights;  ///< Of the type of `in`.
   product_finish finish;
 
   /// Whether 16-byte copies and tensor cores can take it.
@@ -63,8 +64,8 @@ struct grouped_job {
 
   /// With all of the input, in which `input_row` finds the group's.
   constexpr product_job part(const row_group& group) const {
-    return {all.out.slice(group.first_row, group.rows), all.in,
-            all.weights.slice(group.matrix * all.weights.rows, all.weights.rows), all.finish};
+    return {all.out.slice(group.first_row, group.rows), all.in, all.weights.matrix(group.matrix),
+            all.finish};
   }
 
   constexpr int input_row(const row_group& group, int row) const {
@@ -98,6 +99,10 @@ void enqueue(cudaStream_t stream, const compare_job& job);
 /// These take regular jobs only.
 void enqueue_tiled(cudaStream_t stream, const product_job& job);
 void enqueue_tiled(cudaStream_t stream, const grouped_job& job);
+
+/// What `enqueue_tiled` does with quantized weights.
+void enqueue_packed(cudaStream_t stream, const product_job& job);
+void enqueue_packed(cudaStream_t stream, const grouped_job& job);
 
 void enqueue_plain(cudaStream_t stream, const product_job& job);
 void enqueue_plain(cudaStream_t stream, const grouped_job& job);

@@ -84,6 +84,28 @@ __device__ inline std::uint32_t pack(float low, float high) {
   return pair;
 }
 
+/// a * b + c in each half of the words, rounded once. Subnormal numbers count.
+template <number_type Type>
+__device__ inline std::uint32_t multiply_add_pairs(std::uint32_t a, std::uint32_t b,
+                                                   std::uint32_t c) {
+  std::uint32_t pair = 0;
+  if constexpr (Type == number_type::f16) {
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  }
+  return pair;
+}
+
+/// Each of the four lowest nibbles of `picks` names one of the eight bytes. From 8 on, it names
+/// that byte's sign instead.
+__device__ inline std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high,
+                                              std::uint32_t picks) {
+  std::uint32_t bytes = 0;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(picks));
+  return bytes;
+}
+
 __device__ inline float widen_f16(std::uint16_t bits) {
   float value = 0;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

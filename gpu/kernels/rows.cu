@@ -5,6 +5,7 @@
 #include "gpu/kernels/numbers.cuh"
 #include "gpu/kernels/rows.hpp"
 #include "gpu/kernels/scaled_rows.cuh"
+#include "gpu/kernels/single_weight.cuh"
 #include "gpu/kernels/threads.cuh"
 
 namespace troupe::gpu {
@@ -36,7 +37,10 @@ __device__ row_moments measure(const norm_params& norm, int columns, Total total
   return {mean, 1 / sqrtf(squares / count + norm.epsilon)};
 }
 
+/// As a `tensor_view`, a table that is not quantized is read without a branch for that.
+template <class View>
 __global__ void __launch_bounds__(max_row_threads) embed(embed_job job) {
+  const View& table = job.table;
   const int row = block_index();
   const embed_params& params = job.params;
   const int index =
@@ -48,7 +52,7 @@ __global__ void __launch_bounds__(max_row_threads) embed(embed_job job) {
       job.out.columns,
       [&](int i) {
         const float before = params.adds_to_output ? out[i] : 0;
-        return is_here ? before + load(job.table, entry, i) * params.scale : before;
+        return is_here ? before + load(table, entry, i) * params.scale : before;
       },
       [&](int i, float value) { out[i] = value; });
 }
@@ -189,7 +193,8 @@ __global__ void __launch_bounds__(max_row_threads) join_columns(join_job job) {
 }  // namespace
 
 void enqueue(cudaStream_t stream, const embed_job& job) {
-  launch(embed, block_per_row(job.out), stream, job);
+  launch(job.table.is_packed() ? embed<weights_view> : embed<tensor_view>, block_per_row(job.out),
+         stream, job);
 }
 
 void enqueue(cudaStream_t stream, const rotations_job& job) {
@@ -218,7 +223,7 @@ void enqueue(cudaStream_t stream, const join_job& job) {
 
 cudaError_t probe_kernels() {
   cudaFuncAttributes attributes = {};
-  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(&embed));
+  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(&rotations));
 }
 
 }  // namespace troupe::gpu

@@ -7,13 +7,14 @@
 #include "base/backend.hpp"
 #include "gpu/kernels/kv_view.hpp"
 #include "gpu/kernels/step_view.hpp"
+#include "gpu/kernels/weights_view.hpp"
 
 namespace troupe::gpu {
 
 struct embed_job {
   step_view step;
   tensor_view out;
-  tensor_view table;
+  weights_view table;
   embed_params params;
 };
 

@@ -51,6 +51,16 @@ std::uint32_t pack(float low, float high) {
   return narrow(low) | static_cast<std::uint32_t>(narrow(high)) << 16;
 }
 
+template <number_type Type>
+std::uint32_t multiply_add_pairs(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
+  static_assert(Type != number_type::f32);
+  return emulator::multiply_add_pairs(Type, a, b, c);
+}
+
+inline std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+  return emulator::permute_bytes(low, high, picks);
+}
+
 inline float widen_f16(std::uint16_t bits) {
   return from_f16(bits);
 }

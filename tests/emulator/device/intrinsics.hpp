@@ -44,6 +44,11 @@ void load_matrices(std::uint32_t (&pairs)[4], const void* shared_row, bool is_tr
 void multiply_add(number_type type, float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
                   std::uint32_t b1);
 
+// These concern one thread.
+std::uint32_t multiply_add_pairs(number_type type, std::uint32_t a, std::uint32_t b,
+                                 std::uint32_t c);
+std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks);
+
 /// Poisons the destination at once and fills it only at the wait: the worst that a device may do.
 void start_copy(void* shared, const void* global, bool is_present);
 void commit_copies();
