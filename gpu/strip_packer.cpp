@@ -64,14 +64,14 @@ void strip_packer::pack_codes(std::span<const std::uint8_t> codes, std::byte* st
   std::vector<std::uint32_t> fours(divide_up(codes.size(), sizeof(std::uint32_t)));
   std::memcpy(fours.data(), codes.data(), codes.size());
   constexpr int slice_fours = slice_columns / 4;
-  for_each_plane(layout_.format.bits, [&](int width, int first_bit) {
+  for_each_plane(layout_.format.bits, [&](plane of) {
     for (int in_slice = 0; in_slice < slice_fours; ++in_slice) {
-      const code_place place = place_of_code(width, row, 4 * in_slice);
-      int byte = plane_bytes(first_bit) + place.byte;
+      const code_place place = place_of_code(layout_.format.bits, of, row, 4 * in_slice);
+      int byte = place.byte;
       for (std::size_t i = in_slice; i < fours.size(); i += slice_fours) {
         std::uint32_t word = 0;
         std::memcpy(&word, strip + byte, sizeof word);
-        word |= (fours[i] >> first_bit & byte_masks(width)) << place.shift;
+        word |= (fours[i] >> of.first_bit & byte_masks(of.width)) << place.shift;
         std::memcpy(strip + byte, &word, sizeof word);
         byte += layout_.slice_code_bytes;
       }

@@ -20,11 +20,12 @@ constexpr int least_stretch = 4;
 constexpr int most_stretches = 16;
 
 /// The stages of the largest format fit the 99 KiB that the smallest supported GPU grants a block.
-template <int Rows, int Stages>
+template <int Rows, int Stages, int Blocks>
 struct packed_tiling {
   static constexpr int sums = tile_strips * strip_rows;
   static constexpr int rows = Rows;
   static constexpr int stages = Stages;
+  static constexpr int blocks = Blocks;  ///< That the registers of a multiprocessor suffice for.
   static constexpr int weight_parts = warp_strips;
   static constexpr int input_parts = Rows / 8;
 
@@ -33,7 +34,7 @@ struct packed_tiling {
 
   /// The inputs, and then a slice of each strip.
   static constexpr int stage_bytes(const strip_layout& layout) {
-    return static_cast<int>(sizeof(input_tile)) + tile_strips * layout.slice_bytes();
+    return static_cast<int>(sizeof(input_tile)) + tile_strips * layout.slice_bytes;
   }
 };
 
@@ -62,9 +63,7 @@ __device__ void copy_piece(std::byte* to, const std::byte* from, int bytes) {
   constexpr int at_once = 16 * warp_threads / warp_strips;
 #pragma unroll
   for (int done = 0; done < Most; done += at_once) {
-    if (done < bytes) {
-      ptx::copy_async(to + done, from + done, true);
-    }
+    ptx::copy_async_if(done < bytes, to + done, from + done);
   }
 }
 
@@ -89,11 +88,11 @@ public:
   }
 
   __device__ void fetch(std::byte* stage, int slice) const {
-    std::byte* to = own_slices(stage) + lane_index() / 16 * layout_.slice_bytes() + own_byte();
+    std::byte* to = own_slices(stage) + lane_index() / 16 * layout_.slice_bytes + own_byte();
     const int column = slice * slice_columns;
     constexpr int most_groups = slice_columns / least_group;
-    copy_piece<plane_bytes(8)>(to, source_ + slice * layout_.slice_code_bytes,
-                               layout_.slice_code_bytes);
+    copy_piece<slice_turns * plane_bytes(8)>(to, source_ + slice * layout_.slice_code_bytes,
+                                             layout_.slice_code_bytes);
     to += layout_.slice_code_bytes;
     copy_piece<most_groups * 2 * strip_rows * sizeof(float)>(
         to, source_ + layout_.numbers_of(column), layout_.slice_number_bytes - own_byte());
@@ -102,15 +101,30 @@ public:
                                              layout_.slice_step_bytes - own_byte());
   }
 
+  /// Which inputs meet in an instruction is ours to choose. A lane takes consecutive ones, so no
+  /// two lanes work out the factors of the same 32 weights.
   __device__ void multiply(warp_sums& sums, std::byte* stage, int slice) const {
-    lane_bytes bytes[warp_strips];
-    unpack_codes(bytes, own_slices(stage), layout_.slice_bytes(), layout_.format.bits, rule_);
-    if (rule_.kind == byte_kind::narrow) {
-      multiply_bytes<byte_kind::narrow>(sums, bytes, stage, slice);
-    } else if (Type == number_type::f16 || rule_.kind == byte_kind::fp8) {
-      multiply_bytes<byte_kind::fp8>(sums, bytes, stage, slice);
-    } else {
-      multiply_bytes<byte_kind::wide>(sums, bytes, stage, slice);
+    const std::uint16_t* own_row =
+        reinterpret_cast<const input_tile*>(stage)->numbers + lane_index() / 4 * input_tile::pitch;
+    const std::byte* codes = own_slices(stage);
+    int column = swap_halves(lane_index() % 4 * lane_columns);
+    lane_factors factors[warp_strips] = {};
+#pragma unroll 1
+    for (int turn = 0; turn < slice_turns; ++turn) {
+      if (turn == 0 || layout_.format.group == turn_columns) {
+        load_own_factors(factors, stage, slice * slice_columns, column);
+      }
+      lane_bytes bytes[warp_strips];
+      unpack_codes(bytes, codes, layout_.slice_bytes, layout_.format.bits, rule_);
+      if (rule_.kind == byte_kind::narrow) {
+        multiply_turn<byte_kind::narrow>(sums, bytes, factors, own_row + column);
+      } else if (Type == number_type::f16 || rule_.kind == byte_kind::fp8) {
+        multiply_turn<byte_kind::fp8>(sums, bytes, factors, own_row + column);
+      } else {
+        multiply_turn<byte_kind::wide>(sums, bytes, factors, own_row + column);
+      }
+      codes += plane_bytes(1) * layout_.format.bits;
+      column ^= turn_columns;
     }
   }
 
@@ -132,47 +146,35 @@ private:
     return __uint_as_float(2 * __float_as_uint(1) - __float_as_uint(power));
   }
 
-  __device__ static int own_column(int position) {
-    return swap_halves(lane_index() % 4 * lane_columns + position);
-  }
-
   __device__ std::byte* own_slices(std::byte* stage) const {
-    return stage + sizeof(input_tile) + warp_index() * warp_strips * layout_.slice_bytes();
+    return stage + sizeof(input_tile) + warp_index() * warp_strips * layout_.slice_bytes;
   }
 
   __device__ void load_own_factors(lane_factors (&factors)[warp_strips], std::byte* stage,
-                                   int slice, int position) const {
-    const int first = slice * slice_columns;
-    const int group = layout_.group_of(first + own_column(position)) - layout_.group_of(first);
+                                   int first, int column) const {
+    const int group = layout_.group_of(first + column) - layout_.group_of(first);
     const std::byte* numbers = own_slices(stage) + layout_.slice_code_bytes;
     const std::byte* steps = numbers + layout_.slice_number_bytes + group * layout_.step_bytes;
-    load_factors<Type>(factors,
-                       numbers + (layout_.format.has_spans ? 0 : group) * layout_.number_bytes,
-                       steps, layout_.slice_bytes(), layout_.format, rule_.middle, per_unit_);
+    numbers += layout_.format.has_spans ? 0 : group * layout_.number_bytes;
+    load_factors<Type>(factors, numbers, steps, layout_.slice_bytes, layout_.format, rule_.middle,
+                       per_unit_);
   }
 
-  /// Which inputs meet in an instruction is ours to choose. A lane takes consecutive ones, so no
-  /// two lanes work out the factors of the same 32 weights.
   template <byte_kind Kind>
-  __device__ void multiply_bytes(warp_sums& sums, const lane_bytes (&bytes)[warp_strips],
-                                 std::byte* stage, int slice) const {
-    const std::uint16_t* own_row =
-        reinterpret_cast<const input_tile*>(stage)->numbers + lane_index() / 4 * input_tile::pitch;
-    lane_factors factors[warp_strips];
+  __device__ void multiply_turn(warp_sums& sums, const lane_bytes (&bytes)[warp_strips],
+                                const lane_factors (&factors)[warp_strips],
+                                const std::uint16_t* own_inputs) const {
 #pragma unroll
-    for (int position = 0; position < lane_columns; position += chunk_numbers) {
-      if (position == 0 || (position == least_group && layout_.format.group == least_group)) {
-        load_own_factors(factors, stage, slice, position);
-      }
+    for (int column = 0; column < turn_columns; column += chunk_numbers) {
       std::uint32_t operands[warp_strips][2][4];
 #pragma unroll
       for (int k = 0; k < 2 * warp_strips; ++k) {
-        make_operand<Type, Kind>(operands[k / 2][k % 2], bytes[k / 2], position / 4 + k % 2,
+        make_operand<Type, Kind>(operands[k / 2][k % 2], bytes[k / 2], column / 4 + k % 2,
                                  factors[k / 2], rule_.zero_byte);
       }
       for_each_part<Tiling>([&](int i, int j) {
-        const uint4 inputs = *reinterpret_cast<const uint4*>(own_row + 8 * j * input_tile::pitch +
-                                                             own_column(position));
+        const uint4 inputs =
+            *reinterpret_cast<const uint4*>(own_inputs + 8 * j * input_tile::pitch + column);
         ptx::multiply_add<Type>(sums[i][j], operands[i][0], inputs.x, inputs.y);
         ptx::multiply_add<Type>(sums[i][j], operands[i][1], inputs.z, inputs.w);
       });
@@ -295,7 +297,7 @@ constexpr int blocks_per_tile(const grouped_job& job) {
 }
 
 template <number_type Type, class Tiling>
-__global__ void __launch_bounds__(tile_threads, 2) packed_product(packed_job job) {
+__global__ void __launch_bounds__(tile_threads, Tiling::blocks) packed_product(packed_job job) {
   const tile_table& tiles = job.products.tiles;
   const int blocks = blocks_per_tile<Tiling>(job.products);
   const row_group group = tiles.groups != nullptr ? tiles.groups[block_index() / blocks]
@@ -352,11 +354,11 @@ void enqueue_in_order(cudaStream_t stream, const product_job& job) {
 
 void enqueue_packed(cudaStream_t stream, const grouped_job& job) {
   if (job.tiles.rows == 8) {
-    launch_tiles<packed_tiling<8, 3>>(stream, job);
+    launch_tiles<packed_tiling<8, 3, 4>>(stream, job);
   } else if (job.tiles.rows == 32) {
-    launch_tiles<packed_tiling<32, 3>>(stream, job);
+    launch_tiles<packed_tiling<32, 3, 2>>(stream, job);
   } else {
-    launch_tiles<packed_tiling<64, 2>>(stream, job);
+    launch_tiles<packed_tiling<64, 2, 2>>(stream, job);
   }
 }
 

@@ -47,20 +47,22 @@ private:
 /// being filled while one is multiplied. Afterwards, shared memory is free.
 template <int Stages, class Fetch, class Multiply>
 __device__ void run_rounds(int rounds, Fetch fetch, Multiply multiply) {
-  const auto start = [&](int round) {
+  const auto start = [&](int round, int stage) {
     if (round < rounds) {
-      fetch(round, static_cast<unsigned>(round) % Stages);
+      fetch(round, stage);
     }
     ptx::commit_copies();
   };
   for (int round = 0; round < Stages - 1; ++round) {
-    start(round);
+    start(round, round);
   }
+  int free_stage = Stages - 1;
   for (int round = 0; round < rounds; ++round) {
     ptx::wait_for_copies<Stages - 2>();
     __syncthreads();
-    start(round + Stages - 1);
-    multiply(round, static_cast<unsigned>(round) % Stages);
+    start(round + Stages - 1, free_stage);
+    free_stage = free_stage == Stages - 1 ? 0 : free_stage + 1;
+    multiply(round, free_stage);
   }
   __syncthreads();
 }

@@ -28,6 +28,16 @@ __device__ inline void copy_async(void* shared, const void* global, bool is_pres
                : "memory");
 }
 
+/// Does nothing at all unless it is wanted. The compiler then shares the addresses of many copies,
+/// which it would work out anew in each branch.
+__device__ inline void copy_async_if(bool is_wanted, void* shared, const void* global) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %2, 0;"
+      " @wanted cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(shared_address(shared)),
+      "l"(__cvta_generic_to_global(global)), "r"(is_wanted ? 1 : 0)
+      : "memory");
+}
+
 /// Closes a group of this thread's copies. It may be empty.
 __device__ inline void commit_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");

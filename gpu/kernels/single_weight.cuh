@@ -11,10 +11,10 @@ __device__ inline std::uint8_t load_code(const strip_layout& layout, const std::
                                          int row, int column) {
   const std::byte* slice = strip + column / slice_columns * layout.slice_code_bytes;
   unsigned code = 0;
-  for_each_plane(layout.format.bits, [&](int width, int first_bit) {
-    const code_place place = place_of_code(width, row, column % slice_columns);
-    const auto byte = static_cast<unsigned>(slice[plane_bytes(first_bit) + place.byte]);
-    code |= (byte >> place.shift & byte_masks(width)) << first_bit;
+  for_each_plane(layout.format.bits, [&](plane of) {
+    const code_place place = place_of_code(layout.format.bits, of, row, column % slice_columns);
+    const auto byte = static_cast<unsigned>(slice[place.byte]);
+    code |= (byte >> place.shift & byte_masks(of.width)) << of.first_bit;
   });
   return static_cast<std::uint8_t>(code);
 }

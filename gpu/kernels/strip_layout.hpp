@@ -1,10 +1,10 @@
 #pragma once
 
 // How a quantized matrix lies on the device. A *strip* is 16 stored rows, the height of a
-// tensor-core tile, and a *slice* is 128 of its columns, of which each lane of a warp has 32 in two
-// rows. A strip holds, one after the other:
+// tensor-core tile, and a *slice* is 128 of its columns. Each lane of a warp has 32 of them in two
+// rows, and takes them in two *turns*. A strip holds, one after the other:
 //
-//   codes    slice by slice, in planes of 8, 4, 2 or 1 bits, with the lanes' parts side by side
+//   codes    turn by turn, in planes of 8, 4, 2 or 1 bits, with the lanes' parts side by side
 //   numbers  for each group or span, 16 scales and then any 16 free offsets
 //   steps    for each group, any 16 steps of scales and then any 16 of offsets
 //   units    16 powers of two, in f32; see `units_start`
@@ -20,6 +20,8 @@ namespace troupe::gpu {
 constexpr int strip_rows = 16;
 constexpr int slice_columns = 128;
 constexpr int lane_columns = 32;
+constexpr int turn_columns = least_group;  ///< Of a lane.
+constexpr int slice_turns = lane_columns / turn_columns;
 
 /// A strip of any format then fits one buffer of the uploader.
 constexpr int max_packed_inputs = 81'920;
@@ -32,8 +34,13 @@ constexpr int factor_place(int row) {
 /// Where a lane's code number `position` belongs in the slice, and the reverse. Half of the lanes
 /// swap their halves, so that the inputs which eight lanes read at once lie in different banks.
 constexpr int swap_halves(int position) {
-  return position ^ (position / 64 * 16);
+  return position ^ (position >> 6 << 4);
 }
+
+struct plane {
+  int width;
+  int first_bit;
+};
 
 /// A code is cut into the powers of two that its bits add up to, with its lowest bits in the
 /// widest.
@@ -42,23 +49,19 @@ constexpr void for_each_plane(int bits, Action action) {
   int first_bit = 0;
   for (int width = 8; width > 0; width /= 2) {
     if ((bits & width) != 0) {
-      action(width, first_bit);
+      action(plane{width, first_bit});
       first_bit += width;
     }
   }
 }
 
 constexpr int plane_bytes(int width) {
-  return width * strip_rows * slice_columns / 8;
+  return width * strip_rows * slice_columns / slice_turns / 8;
 }
 
-/// A lane has so many words of a plane, and loads up to four at once.
-constexpr int lane_words(int width) {
-  return 2 * width;
-}
-
+/// A lane has as many words of a plane as that has bits, and loads up to four at once.
 constexpr int word_start(int width, int lane, int word) {
-  return width == 1 ? 8 * lane + 4 * word : 512 * (word / 4) + 16 * lane + 4 * (word % 4);
+  return 4 * (width < 4 ? width * lane + word : 128 * (word / 4) + 4 * lane + word % 4);
 }
 
 /// The lowest bits of each of four bytes.
@@ -71,13 +74,15 @@ struct code_place {
   int shift;
 };
 
-/// Within a plane. Four columns in a row have the four bytes of a word and one shift, so a shift
-/// and a mask unpack them all.
-constexpr code_place place_of_code(int width, int row, int column) {
+/// Within a slice of codes of so many `bits`. Four columns in a row have the four bytes of a word
+/// and one shift, so a shift and a mask unpack them all.
+constexpr code_place place_of_code(int bits, plane of, int row, int column) {
   const int position = swap_halves(column) % lane_columns;
-  const int bit = (row / 8 * 8 + position / 4) * width;
+  const int bit = (row / 8 * 4 + position % turn_columns / 4) * of.width;
   const int lane = row % 8 * 4 + column / lane_columns;
-  return {word_start(width, lane, bit / 8) + position % 4, bit % 8};
+  return {plane_bytes(position / turn_columns * bits + of.first_bit) +
+              word_start(of.width, lane, bit / 8) + position % 4,
+          bit % 8};
 }
 
 /// Sizes and starts are in bytes.
@@ -92,11 +97,12 @@ struct strip_layout {
         number_bytes(strip_rows * static_cast<int>(size_of(of.scale_type)) *
                      (of.scales(1) + of.free_offsets(1))),
         step_bytes(strip_rows * (of.scale_steps(1) + of.offset_steps(1))),
-        slice_code_bytes(plane_bytes(of.bits)) {
+        slice_code_bytes(slice_turns * plane_bytes(of.bits)) {
     const bool straddles = of.group > slice_columns && of.group % slice_columns != 0;
     const int slice_groups = straddles ? 2 : divide_up(slice_columns, of.group);
     slice_number_bytes = number_bytes * (of.has_spans ? 1 : slice_groups);
     slice_step_bytes = step_bytes * slice_groups;
+    slice_bytes = slice_code_bytes + slice_number_bytes + slice_step_bytes;
     numbers_start = slices * slice_code_bytes;
     steps_start = numbers_of((slices - 1) * slice_columns) + slice_number_bytes;
     units_start = steps_of((slices - 1) * slice_columns) + slice_step_bytes;
@@ -112,15 +118,10 @@ struct strip_layout {
   // Where the factors of a column begin.
 
   constexpr int numbers_of(int column) const {
-    return numbers_start +
-           number_bytes * (format.has_spans ? column / span_inputs : group_of(column));
+    static_assert(span_inputs == 1 << 8);
+    return numbers_start + number_bytes * (format.has_spans ? column >> 8 : group_of(column));
   }
   constexpr int steps_of(int column) const { return steps_start + step_bytes * group_of(column); }
-
-  /// All that a slice needs, from its codes and from the factors of its first column on.
-  constexpr int slice_bytes() const {
-    return slice_code_bytes + slice_number_bytes + slice_step_bytes;
-  }
 
   quantization format;
   int slices = 0;
@@ -130,6 +131,8 @@ struct strip_layout {
   int slice_code_bytes = 0;
   int slice_number_bytes = 0;
   int slice_step_bytes = 0;
+  /// All that a slice needs: its codes, and the factors from those of its first column on.
+  int slice_bytes = 0;
   int numbers_start = 0;
   int steps_start = 0;
   /// In f16, a row's weights are counted in its unit, which puts the largest near the top of f16's

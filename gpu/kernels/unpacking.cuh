@@ -49,20 +49,22 @@ struct byte_rule {
   std::uint32_t table[4] = {};
 };
 
-/// A lane's part of a slice: eight words of the upper row, and eight of the lower.
-using lane_bytes = std::uint32_t[16];
+/// A lane's part of a turn: four words of the upper row, and four of the lower.
+using lane_bytes = std::uint32_t[8];
 
 template <int Width>
-__device__ void load_plane(std::uint32_t (&words)[lane_words(Width)], const std::byte* plane) {
+__device__ void load_plane(std::uint32_t (&words)[Width], const std::byte* codes) {
   if constexpr (Width == 1) {
-    const uint2 two = *reinterpret_cast<const uint2*>(plane + word_start(Width, lane_index(), 0));
+    words[0] = *reinterpret_cast<const std::uint32_t*>(codes + word_start(Width, lane_index(), 0));
+  } else if constexpr (Width == 2) {
+    const uint2 two = *reinterpret_cast<const uint2*>(codes + word_start(Width, lane_index(), 0));
     words[0] = two.x;
     words[1] = two.y;
   } else {
 #pragma unroll
-    for (int i = 0; i < lane_words(Width); i += 4) {
+    for (int i = 0; i < Width; i += 4) {
       const uint4 four =
-          *reinterpret_cast<const uint4*>(plane + word_start(Width, lane_index(), i));
+          *reinterpret_cast<const uint4*>(codes + word_start(Width, lane_index(), i));
       words[i] = four.x;
       words[i + 1] = four.y;
       words[i + 2] = four.z;
@@ -72,11 +74,11 @@ __device__ void load_plane(std::uint32_t (&words)[lane_words(Width)], const std:
 }
 
 template <int Width, int FirstBit>
-__device__ void unpack_plane(lane_bytes& bytes, const std::byte* slice) {
-  std::uint32_t words[lane_words(Width)];
-  load_plane<Width>(words, slice + plane_bytes(FirstBit));
+__device__ void unpack_plane(lane_bytes& bytes, const std::byte* turn) {
+  std::uint32_t words[Width];
+  load_plane<Width>(words, turn + plane_bytes(FirstBit));
 #pragma unroll
-  for (int i = 0; i < 16; ++i) {
+  for (int i = 0; i < 8; ++i) {
     const std::uint32_t word = words[i * Width / 8];
     const int shift = i * Width % 8 - FirstBit;
     const std::uint32_t moved = shift >= 0 ? word >> shift : word << -shift;
@@ -85,12 +87,12 @@ __device__ void unpack_plane(lane_bytes& bytes, const std::byte* slice) {
 }
 
 /// A permutation picks from eight bytes, so two look up each half of the table and a third chooses.
-__device__ inline void look_up_plane(lane_bytes& bytes, const std::byte* slice,
+__device__ inline void look_up_plane(lane_bytes& bytes, const std::byte* turn,
                                      const std::uint32_t (&table)[4]) {
-  std::uint32_t words[lane_words(4)];
-  load_plane<4>(words, slice);
+  std::uint32_t words[4];
+  load_plane<4>(words, turn);
 #pragma unroll
-  for (int i = 0; i < lane_words(4); ++i) {
+  for (int i = 0; i < 4; ++i) {
     const std::uint32_t entries = words[i] & 0x77777777;
     const std::uint32_t halves = (words[i] >> 1 & 0x44444444) | 0x32103210;
     const auto look_up = [&](int shift) {
@@ -106,37 +108,37 @@ __device__ inline void look_up_plane(lane_bytes& bytes, const std::byte* slice,
 }
 
 template <int Low, int High = 0, int Strips>
-__device__ void unpack_planes(lane_bytes (&bytes)[Strips], const std::byte* slices, int stride) {
+__device__ void unpack_planes(lane_bytes (&bytes)[Strips], const std::byte* turns, int stride) {
 #pragma unroll
   for (int strip = 0; strip < Strips; ++strip) {
-    unpack_plane<Low, 0>(bytes[strip], slices + strip * stride);
+    unpack_plane<Low, 0>(bytes[strip], turns + strip * stride);
     if constexpr (High > 0) {
-      unpack_plane<High, Low>(bytes[strip], slices + strip * stride);
+      unpack_plane<High, Low>(bytes[strip], turns + strip * stride);
     }
   }
 }
 
-/// The strips' slices lie `stride` bytes apart.
+/// The strips' turns lie `stride` bytes apart.
 template <int Strips>
-__device__ void unpack_codes(lane_bytes (&bytes)[Strips], const std::byte* slices, int stride,
+__device__ void unpack_codes(lane_bytes (&bytes)[Strips], const std::byte* turns, int stride,
                              int bits, const byte_rule& rule) {
   if (rule.has_table) {
 #pragma unroll
     for (int strip = 0; strip < Strips; ++strip) {
-      look_up_plane(bytes[strip], slices + strip * stride, rule.table);
+      look_up_plane(bytes[strip], turns + strip * stride, rule.table);
     }
   } else if (bits == 4) {
-    unpack_planes<4>(bytes, slices, stride);
+    unpack_planes<4>(bytes, turns, stride);
   } else if (bits == 8) {
-    unpack_planes<8>(bytes, slices, stride);
+    unpack_planes<8>(bytes, turns, stride);
   } else if (bits == 2) {
-    unpack_planes<2>(bytes, slices, stride);
+    unpack_planes<2>(bytes, turns, stride);
   } else if (bits == 3) {
-    unpack_planes<2, 1>(bytes, slices, stride);
+    unpack_planes<2, 1>(bytes, turns, stride);
   } else if (bits == 5) {
-    unpack_planes<4, 1>(bytes, slices, stride);
+    unpack_planes<4, 1>(bytes, turns, stride);
   } else {
-    unpack_planes<4, 2>(bytes, slices, stride);
+    unpack_planes<4, 2>(bytes, turns, stride);
   }
 }
 
@@ -246,7 +248,7 @@ __device__ void make_operand(std::uint32_t (&operand)[4], const lane_bytes& byte
   for (int i = 0; i < 4; ++i) {
     const int row = i % 2;
     operand[i] = ptx::multiply_add_pairs<Type>(
-        widen_levels<Type, Kind>(bytes[8 * row + word], i / 2, zero_byte), factors.scales[row],
+        widen_levels<Type, Kind>(bytes[4 * row + word], i / 2, zero_byte), factors.scales[row],
         factors.addends[row]);
   }
 }

@@ -20,6 +20,12 @@ inline void copy_async(void* shared, const void* global, bool is_present) {
   emulator::start_copy(shared, global, is_present);
 }
 
+inline void copy_async_if(bool is_wanted, void* shared, const void* global) {
+  if (is_wanted) {
+    emulator::start_copy(shared, global, true);
+  }
+}
+
 inline void commit_copies() {
   emulator::commit_copies();
 }
