@@ -10,7 +10,7 @@ namespace troupe::gpu {
 /// `gate_group` for a gated one's order.
 class device_matrix final : public weight_matrix {
 public:
-  /// Several have one shape and type and no biases, and lie end to end.
+  /// Several have one shape, type and quantization, and lie end to end, as do their biases.
   device_matrix(std::span<const matrix_source> sources, uploader& link, packed_scratch& scratch);
 
   int count() const { return count_; }

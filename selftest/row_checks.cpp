@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "selftest/operation_checks.hpp"
@@ -41,6 +42,24 @@ void expect_share(examination& exam, rig& device) {
   const tensor_view out = device.output(step.rows(), entries.columns);
   device.run(step, [&](step_extent) { device->embed(out, *matrix, params); });
   exam.expect_equal(device.read_output(out), expected);
+}
+
+void expect_token_types(examination& exam, rig& device) {
+  const table entries = random_table(3, 5, 2);
+  const auto matrix = device->load_matrix({.parts = {as_stored(entries, number_type::f32)}});
+  batch step = single_run(4);
+  for (const std::vector<int>& types : {std::vector{1, 0, 2, 1}, {}}) {
+    exam.begin_case(types.empty() ? "no token types" : "token types");
+    step.token_types = types;
+    table expected;
+    for (int row = 0; row < step.rows(); ++row) {
+      expected.append(entries.slice(types.empty() ? 0 : types[row], 1));
+    }
+    const tensor_view out = device.output(step.rows(), entries.columns);
+    device.run(step,
+               [&](step_extent) { device->embed(out, *matrix, {batch_column::token_types}); });
+    exam.expect_equal(device.read_output(out), expected);
+  }
 }
 
 constexpr int far_position = 200'000;
@@ -123,6 +142,30 @@ table norm_bounds(const norm_result& expected, norm_kind kind, number_type out_t
   return bounds;
 }
 
+/// Without a weight, a norm only adds and copies.
+void expect_bare_sums(examination& exam, rig& device, int rows, int size) {
+  const table residual = norm_inputs(rows, size, 3);
+  const table update = norm_inputs(rows, size, 4);
+  table sums = residual;
+  std::ranges::transform(sums.values, update.values, sums.values.begin(), std::plus{});
+  for (const number_type type : all_types) {
+    exam.begin_case(fmt::format("no weight for {} numbers to {}", size, name_of(type)));
+    const tensor_view sum = device.input(residual);
+    const tensor_view addend = device.input(update);
+    const tensor_view before = device.output(rows, size, type);
+    const tensor_view after = device.output(rows, size, type);
+    device.run(single_run(rows), [&](step_extent) {
+      device->normalize(before, sum, {}, {});
+      device->normalize(type == number_type::f32 ? sum : after, sum, addend, {});
+    });
+    exam.expect_equal(device.read_output(before), rounded(residual, before.type));
+    exam.expect_equal(device.read(sum), sums);
+    if (type != number_type::f32) {
+      exam.expect_equal(device.read_output(after), rounded(sums, after.type));
+    }
+  }
+}
+
 }  // namespace
 
 void check_embed(examination& exam) {
@@ -141,6 +184,7 @@ void check_embed(examination& exam) {
     }
   }
   expect_share(exam, device);
+  expect_token_types(exam, device);
 }
 
 void check_rotations(examination& exam) {
@@ -180,6 +224,9 @@ void check_normalize(examination& exam) {
                          norm_bounds(expected, kind, device.tensor_type(shape.out_type)));
       }
     }
+  }
+  for (const int size : {7, 4099}) {
+    expect_bare_sums(exam, device, rows, size);
   }
 }
 

@@ -68,7 +68,9 @@ struct attention_task {
   int group = 0;
   int first_query = 0;
   int query_count = 0;
-  int first_position = 0;  ///< Of token 0.
+  int first_position = 0;          ///< Of token 0.
+  const int* last_seen = nullptr;  ///< By token.
+  int first_head = 0;              ///< Of the group, among the query heads.
   window_view window;
   // These three begin at the group's first head in token 0.
   tensor_view queries;
@@ -92,6 +94,7 @@ struct kernel_set {
 
   void (*add)(float* to, const float* from, int size) = nullptr;
   void (*normalize)(float* out, const float* in, int size, const norm_params& norm) = nullptr;
+  void (*soft_cap)(float* values, int size, float limit) = nullptr;
   void (*rotate)(float* head, int size, const float* rotation) = nullptr;
   void (*store_head)(const kv_pages& pages, number_type type, int position, const float* key,
                      const float* value, int size) = nullptr;
