@@ -28,6 +28,16 @@ __device__ inline void copy_async(void* shared, const void* global, bool is_pres
                : "memory");
 }
 
+/// Does nothing at all unless it is wanted. The compiler then shares the addresses of many copies,
+/// which it would work out anew in each branch.
+__device__ inline void copy_async_if(bool is_wanted, void* shared, const void* global) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %2, 0;"
+      " @wanted cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(shared_address(shared)),
+      "l"(__cvta_generic_to_global(global)), "r"(is_wanted ? 1 : 0)
+      : "memory");
+}
+
 /// Closes a group of this thread's copies. It may be empty.
 __device__ inline void commit_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
@@ -82,6 +92,28 @@ __device__ inline std::uint32_t pack(float low, float high) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   }
   return pair;
+}
+
+/// a * b + c in each half of the words, rounded once. Subnormal numbers count.
+template <number_type Type>
+__device__ inline std::uint32_t multiply_add_pairs(std::uint32_t a, std::uint32_t b,
+                                                   std::uint32_t c) {
+  std::uint32_t pair = 0;
+  if constexpr (Type == number_type::f16) {
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  }
+  return pair;
+}
+
+/// Each of the four lowest nibbles of `picks` names one of the eight bytes. From 8 on, it names
+/// that byte's sign instead.
+__device__ inline std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high,
+                                              std::uint32_t picks) {
+  std::uint32_t bytes = 0;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(picks));
+  return bytes;
 }
 
 __device__ inline float widen_f16(std::uint16_t bits) {
