@@ -70,12 +70,20 @@ bool checkpoint::contains(std::string_view name) const {
 }
 
 stored_tensor checkpoint::tensor(std::string_view name) const {
+  return file_of(name).tensor(std::string(name));
+}
+
+raw_tensor checkpoint::raw(std::string_view name) const {
+  return file_of(name).raw(std::string(name));
+}
+
+const safetensors_file& checkpoint::file_of(std::string_view name) const {
   const auto found = file_of_tensor_.find(name);
   if (found == file_of_tensor_.end()) {
     throw error(fmt::format("the weights in {} lack tensor {}; check that they match config.json",
                             folder_.string(), in_quotes(name)));
   }
-  return found->second->tensor(found->first);
+  return *found->second;
 }
 
 std::vector<std::string> weight_file_names(const fs::path& folder) {
@@ -90,13 +98,11 @@ void refuse_other_weight_formats(const fs::path& folder) {
   for (fs::directory_iterator it(folder, failure), end; !failure && it != end;
        it.increment(failure)) {
     const std::string name = it->path().filename();
-    const bool is_pytorch = name.starts_with("pytorch_model") && name.ends_with(".bin");
-    if (is_pytorch || name.ends_with(".gguf")) {
+    if (name.starts_with("pytorch_model") && name.ends_with(".bin")) {
       throw error(fmt::format(
-          "{} has its weights as {}, and only safetensors can be read; {}", folder.string(),
-          in_quotes(name),
-          is_pytorch ? "load the model with transformers and write it with save_pretrained"
-                     : "use the original model, with config.json and model.safetensors"));
+          "{} has its weights as {}, and only safetensors and GGUF can be read; load the model "
+          "with transformers and write it with save_pretrained",
+          folder.string(), in_quotes(name)));
     }
   }
 }
