@@ -147,9 +147,6 @@ void choose_pooling(model_spec& spec, const config& model, const std::optional<f
 std::vector<matrix_source> find_head(const model_spec& spec, const tensor_store& files,
                                      const std::optional<fs::path>& folder, number_type type) {
   std::vector<matrix_source> head;
-  if (!spec.pooling) {
-    return head;
-  }
   int inputs = spec.hidden_size;
   for (const head_layer& layer : spec.pooling->head) {
     head.push_back(layer.folder.empty()

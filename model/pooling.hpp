@@ -29,7 +29,7 @@ void choose_pooling(model_spec& spec, const config& model,
                     const std::optional<std::filesystem::path>& folder,
                     const pooling_options& options);
 
-/// The matrices of the spec's head, to be held as `type`.
+/// The matrices of a pooling model's head, to be held as `type`.
 std::vector<matrix_source> find_head(const model_spec& spec, const tensor_store& files,
                                      const std::optional<std::filesystem::path>& folder,
                                      number_type type);

@@ -105,6 +105,14 @@ def test_ranks_and_replicas_give_the_same_vectors(name, folders):
 
 
 @pytest.mark.variant
+def test_an_encoder_can_be_quantized(folders):
+    with serve(folders["bert-cls-dense"], "--quantization", "int8") as server:
+        error = gap(embed(server, TEXTS), EXPECTED["bert-cls-dense"][0]["vectors"])
+    # The same roundings as in 16 bits, but of 2^-8.
+    assert 1e-4 < error < 8e-2
+
+
+@pytest.mark.variant
 def test_norms_may_have_tensorflows_names(tmp_path):
     folder = EMBEDDERS["bert-mean"].write(tmp_path)
     renamed = {
