@@ -40,11 +40,13 @@ CONVERTED = {
     ),
     "mixtral": small("mixtral", rope_scaling={"rope_type": "linear", "factor": 4.0}),
     "qwen2": small("qwen2"),
-    "qwen3": small("qwen3", rope_scaling=YARN | {"beta_fast": 12, "attention_factor": 0.8}),
+    "qwen3": small(
+        "qwen3", head_dim=16, rope_scaling=YARN | {"beta_fast": 12, "attention_factor": 0.8}
+    ),
     "qwen2-moe": small(
         "qwen2_moe", 1, moe_intermediate_size=16, shared_expert_intermediate_size=48
     ),
-    "qwen3-moe": small("qwen3_moe", 1, moe_intermediate_size=16),
+    "qwen3-moe": small("qwen3_moe", 1, seed=1, moe_intermediate_size=16),
     "granite": small("granite"),
     "granitemoe": small("granitemoe", 1),
     "smollm3": small("smollm3", 4),

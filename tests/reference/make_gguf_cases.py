@@ -102,7 +102,9 @@ def write_byte_level(splitting: str) -> None:
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=440, initial_alphabet=byte_level.alphabet(), show_progress=False
     )
-    trained.train_from_iterator([*TEXTS, *["12345", "lCase", "'RE", "/\n/", "n't"] * 4], trainer)
+    trained.train_from_iterator(
+        [*TEXTS[1:5], *["12345", "lCase", "'RE", "/\n/", "n't"] * 4], trainer
+    )
     model = json.loads(trained.to_str())["model"]
     # No merge makes the last of these.
     tokens = [*sorted(model["vocab"], key=model["vocab"].get), "Ġharbour"]
@@ -176,6 +178,11 @@ def convert(folder: Path, target: Path, *, split: bool = False) -> None:
     )
     with (
         mock.patch.object(converter, "set_vocab", TextModel._set_vocab_gpt2),
+        mock.patch.object(
+            transformers.AutoTokenizer,
+            "from_pretrained",
+            transformers.PreTrainedTokenizerFast.from_pretrained,
+        ),
         mock.patch.object(converter, "get_vocab_base_pre", return_value="gpt-2"),
     ):
         kind = gguf.LlamaFileType.MOSTLY_BF16
