@@ -12,7 +12,9 @@
 #include "base/log.hpp"
 #include "base/parse_number.hpp"
 #include "base/version.hpp"
+#include "cli/pooling_flags.hpp"
 #include "cli/sizes.hpp"
+#include "cli/weight_choice.hpp"
 
 namespace troupe {
 namespace {
@@ -79,13 +81,19 @@ void add_number_type(CLI::App& app, const char* flag, std::optional<number_type>
 }
 
 void add_model_flags(CLI::App& serve, serve_options& options) {
-  serve.add_option("MODEL,--model", options.model.name, "A Hugging Face id or a folder");
+  serve.add_option("MODEL,--model", options.model.name,
+                   "A Hugging Face id, a folder, a GGUF file or REPO:QUANT");
   serve.add_option("--revision", options.model.revision, "A branch, tag or commit [main]");
   serve.add_option("--served-model-name", options.served_names, "Names for clients to use [MODEL]");
   serve.add_option("--chat-template", options.chat_template,
                    "A Jinja file, or the template itself");
   add_number_type(serve, "--dtype", options.capacity.dtype, scaled_types::refused,
                   "auto (as stored), float32, bfloat16 or float16");
+  add_value(serve, "-q,--quantization", "METHOD", "int8, int4 or fp8: quantize while loading [off]",
+            [&](const std::string& text) {
+              check_quantization_name(text);
+              options.quantization = text;
+            });
 }
 
 /// Takes vLLM's JSON list as well as a bare origin. An origin holds none of JSON's punctuation,
@@ -238,6 +246,19 @@ void add_adapter_flags(CLI::App& serve, adapter_options& adapters) {
             fmt::format("The highest rank of an adapter [{}]", adapters.max_rank));
 }
 
+void add_pooling_flags(CLI::App& serve, pooling_options& pooling) {
+  const auto add_task = [&](const char* flag, const char* help) {
+    add_value(serve, flag, "WORD", help,
+              [&pooling, flag](const std::string& text) { parse_task_flag(flag, text, pooling); });
+  };
+  add_task("--runner", "generate, or pooling for embeddings and scores [as the model's files say]");
+  add_task("--convert", "embed serves any model's hidden states as embeddings");
+  add_task("--task", "The older name for both: generate, embed or score");
+  add_value(serve, "--pooler-config,--override-pooler-config", "JSON",
+            "pooling_type (CLS, LAST, MEAN or MAX), normalize and dimensions",
+            [&](const std::string& text) { parse_pooler_config(text, pooling); });
+}
+
 /// vLLM's flags that have nothing to do here, so that its command lines keep working.
 void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
   for (const char* flag :
@@ -343,6 +364,7 @@ command parse_command_line(std::vector<std::string> arguments) {
   add_reuse_flags(serve, options);
   add_prefill_flags(serve, options.prefill);
   add_adapter_flags(serve, options.adapters);
+  add_pooling_flags(serve, options.pooling);
   add_idle_flags(serve, options.idle_flags);
 
   selftest_options checks;

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "base/assert.hpp"
+#include "base/pooling_steps.hpp"
+#include "base/seeing_ahead.hpp"
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/host_limits.hpp"
 #include "cpu/scaled_sum.hpp"
@@ -72,6 +74,7 @@ std::vector<float> host_backend::read(tensor_view from) {
 std::unique_ptr<kv_storage> host_backend::create_kv_storage(const kv_shape& shape, int blocks) {
   TROUPE_ASSERT(shape.block_tokens % kv_granularity == 0);
   TROUPE_ASSERT(shape.head_size % kv_granularity == 0 && shape.head_size <= max_head_size);
+  TROUPE_ASSERT(shape.latent_size % kv_granularity == 0 && shape.latent_size <= shape.head_size);
   return std::make_unique<host_kv_storage>(shape, blocks);
 }
 
@@ -93,8 +96,7 @@ void host_backend::submit(const batch& step, const forward_pass& forward) {
   for (int run = 0; run < std::ssize(step.runs); ++run) {
     run_of_row_.insert(run_of_row_.end(), step.runs[run].row_count, run);
   }
-  extent_ =
-      limits_.split.extent_of(step.rows(), static_cast<int>(step.outputs.size()), step.round());
+  extent_ = extent_of(step, limits_.split);
   open_step& opened = open_steps_.emplace_back();
   opened.choices.resize(extent_.outputs);
   opened.expert_tokens.resize(limits_.experts);
@@ -136,12 +138,18 @@ std::vector<std::int64_t> host_backend::take_expert_tokens() {
 void host_backend::embed(tensor_view out, const weight_matrix& table, const embed_params& params) {
   TROUPE_ASSERT(params.scale == 1 || !params.adds_to_output);
   const auto& entries = static_cast<const host_matrix&>(table);
-  const auto& indices = params.index == batch_column::tokens ? tokens_ : step_->positions;
+  const auto index_of = [&](int row) {
+    if (params.index == batch_column::token_types) {
+      return step_->token_types.empty() ? 0 : step_->token_types[row];
+    }
+    return params.index == batch_column::tokens ? tokens_[row] : step_->positions[row];
+  };
   for_each_row(out.rows, [&](int row) {
     if (!params.adds_to_output) {
       std::fill_n(out.row(row), out.columns, 0.0F);
     }
-    if (const int entry = indices[row] - params.first_entry; entry >= 0 && entry < entries.rows()) {
+    if (const int entry = index_of(row) - params.first_entry;
+        entry >= 0 && entry < entries.rows()) {
       entries.add_row(entry, out.row(row));
       scale_row(out.row(row), out.columns, params.scale);
     }
@@ -191,6 +199,36 @@ void host_backend::adapted_linear(tensor_view out, tensor_view in, const weight_
     }
   }
   multiply({&only, 1}, function);
+}
+
+void host_backend::linear_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) {
+  // A product's rows have to lie together. Some heads at a time keep those copies in the cache.
+  constexpr int most_numbers = 1 << 20;
+  const auto& matrices = matrices_of(heads);
+  const auto count = static_cast<int>(matrices.size());
+  const int inputs = in.columns / count;
+  const int outputs = out.columns / count;
+  const int head_numbers = in.rows * (inputs + outputs);
+  const int at_once = std::clamp(most_numbers / head_numbers, 1, count);
+  rows_by_head_.resize(std::max<std::size_t>(rows_by_head_.size(), at_once * head_numbers));
+  for (int first = 0; first < count; first += at_once) {
+    products_.clear();
+    for (int head = first; head < std::min(count, first + at_once); ++head) {
+      const tensor_view own{&rows_by_head_[(head - first) * head_numbers], in.rows, inputs};
+      products_.push_back({{own.row(in.rows), in.rows, outputs}, own, matrices[head].get()});
+    }
+    for_each_row(in.rows, [&](int row) {
+      for (int i = 0; i < std::ssize(products_); ++i) {
+        std::copy_n(in.row(row) + (first + i) * inputs, inputs, products_[i].in.row(row));
+      }
+    });
+    multiply(products_, activation::none);
+    for_each_row(in.rows, [&](int row) {
+      for (int i = 0; i < std::ssize(products_); ++i) {
+        std::copy_n(products_[i].out.row(row), outputs, out.row(row) + (first + i) * outputs);
+      }
+    });
+  }
 }
 
 void host_backend::route(tensor_view routes, tensor_view scores, int first_row,
@@ -267,6 +305,22 @@ void host_backend::join_columns(tensor_view out, tensor_view parts) {
 void host_backend::select_outputs(tensor_view out, tensor_view in, int first_output) {
   for_each_row(out.rows, [&](int row) {
     std::copy_n(in.row(step_->outputs[first_output + row].row), in.columns, out.row(row));
+  });
+}
+
+void host_backend::pool_outputs(tensor_view out, tensor_view in, int first_output,
+                                pooling_kind kind) {
+  for_each_row(out.rows, [&](int output) {
+    const batch_run& run = run_of(step_->outputs[first_output + output].row);
+    const row_range rows = pooled_rows({run.first_row, run.row_count}, kind);
+    float* pooled = out.row(output);
+    std::copy_n(in.row(rows.first), in.columns, pooled);
+    for (int row = rows.first + 1; row < rows.end(); ++row) {
+      std::transform(pooled, pooled + in.columns, in.row(row), pooled,
+                     [kind](float so_far, float value) { return pool_next(so_far, value, kind); });
+    }
+    std::transform(pooled, pooled + in.columns, pooled,
+                   [&](float value) { return pool_result(value, rows.count, kind); });
   });
 }
 

@@ -6,6 +6,8 @@
 #include <array>
 
 #include "base/arithmetic.hpp"
+#include "base/seeing_ahead.hpp"
+#include "cpu/coded_matrix.hpp"
 #include "cpu/host_kv_storage.hpp"
 #include "cpu/kernel_version.hpp"
 #include "cpu/packed_matrix.hpp"
@@ -41,7 +43,12 @@ public:
 
   std::unique_ptr<weight_matrix> make_matrix(const matrix_source& source,
                                              page_arena& arena) override {
-    auto matrix = std::make_unique<packed_matrix>(source, kernels_, arena, pool());
+    std::unique_ptr<panel_matrix> matrix;
+    if (source.quantized()) {
+      matrix = std::make_unique<coded_matrix>(source, kernels_, arena, pool());
+    } else {
+      matrix = std::make_unique<packed_matrix>(source, kernels_, arena, pool());
+    }
     const std::size_t needed_bytes = sizeof(float) * block_rows(*matrix) * matrix->steps();
     for (auto& block : row_blocks_) {
       if (block.memory.size_bytes() < needed_bytes) {
@@ -63,8 +70,23 @@ public:
       if (update.data != nullptr) {
         kernels_.add(residual.row(row), update.row(row), out.columns);
       }
-      kernels_.normalize(out.row(row), residual.row(row), out.columns, norm);
+      if (norm.weight != nullptr) {
+        kernels_.normalize(out.row(row), residual.row(row), out.columns, norm);
+      } else if (out.data != residual.data) {
+        std::copy_n(residual.row(row), out.columns, out.row(row));
+      }
     });
+  }
+
+  void soft_cap(tensor_view rows, float limit) override {
+    // A single row of logits is worth sharing among the threads.
+    constexpr std::size_t piece_size = 8192;
+    pool().run(
+        static_cast<int>(divide_up(rows.size(), piece_size)), [&](int index, int /*thread*/) {
+          const std::size_t first = index * piece_size;
+          kernels_.soft_cap(rows.row(0) + first,
+                            static_cast<int>(std::min(piece_size, rows.size() - first)), limit);
+        });
   }
 
   void multiply(std::span<const product> products, activation function) override {
@@ -75,14 +97,14 @@ public:
     pool().run(pieces_.back().tasks.end(), [&](int index, int thread) {
       row_block& block = row_blocks_[thread];
       const piece& own = fill_block(block, index);
-      const packed_matrix& matrix = matrix_of(*own.whole);
+      const panel_matrix& matrix = matrix_of(*own.whole);
       const int panel = index - own.tasks.first;
       panel_task task = matrix.task(panel);
       task.packed_rows = block.packed_rows();
       task.addends = block.addends.expand(panel);
       task.out = own.whole->out.slice(own.rows.first, own.rows.count);
       task.function = function;
-      matrix.product().multiply(task);
+      matrix.multiply(task);
     });
   }
 
@@ -90,13 +112,22 @@ public:
                    const head_params& heads) override {
     const auto& storage = static_cast<const host_kv_storage&>(cache);
     const kv_shape& shape = storage.shape();
+    if (shape.latent_size > 0) {
+      store_latents(storage, layer, qkv, heads);
+      return;
+    }
     const int query_heads = qkv.columns / shape.head_size - 2 * shape.heads;
     for_each_row(rows_of(heads.micro_batch, qkv), [&](int row) {
       const window_view& window = run_of(row).window;
       const auto head_at = [&](int head) { return qkv.row(row) + head * shape.head_size; };
+      if (heads.norms_span_heads) {
+        float* keys = head_at(query_heads);
+        kernels_.normalize(head_at(0), head_at(0), query_heads * shape.head_size, heads.query_norm);
+        kernels_.normalize(keys, keys, shape.heads * shape.head_size, heads.key_norm);
+      }
       for (int head = 0; head < query_heads + shape.heads; ++head) {
         const norm_params& norm = head < query_heads ? heads.query_norm : heads.key_norm;
-        if (norm.weight != nullptr) {
+        if (norm.weight != nullptr && !heads.norms_span_heads) {
           kernels_.normalize(head_at(head), head_at(head), shape.head_size, norm);
         }
         if (window.has_wrapped() && head < query_heads) {
@@ -120,18 +151,21 @@ public:
               const attention_params& params) override {
     const auto& storage = static_cast<const host_kv_storage&>(cache);
     const kv_shape& shape = storage.shape();
-    const int group = out.columns / shape.head_size / shape.heads;
+    const int group = out.columns / shape.value_size() / shape.heads;
+    if (shape.latent_size > 0 && latent_values_.size_bytes() == 0) {
+      latent_values_ = page_memory(threads() * latent_values_bytes, page_size::normal);
+    }
     std::vector<query_range>& queries = query_ranges_[params.micro_batch];
     if (queries.empty()) {
       divide_queries(rows_of(params.micro_batch, out), group, queries);
     }
     const int ranges = static_cast<int>(queries.size());
     // By head first, so that a thread's next task reads the pages that its last one did.
-    pool().run(shape.heads * ranges, [&](int index, int /*thread*/) {
+    pool().run(shape.heads * ranges, [&](int index, int thread) {
       const int head = index / ranges;
       const auto& [run, first, count] = queries[index % ranges];
-      const int column = head * group * shape.head_size;
-      const auto own_part = [&, &rows = *run](tensor_view all) {
+      const auto own_part = [&, &rows = *run](tensor_view all, int size) {
+        const int column = head * group * size;
         return tensor_view{all.row(rows.first_row) + column, rows.row_count, all.columns};
       };
       kernels_.attend({.pages = storage.pages(*run, layer, head),
@@ -141,13 +175,19 @@ public:
                        .first_query = first,
                        .query_count = count,
                        .first_position = run->first_position,
+                       .last_seen = &last_seen_of(step())[run->first_row],
+                       .first_head = head * group,
                        .window = run->window,
-                       .queries = own_part(qkv),
+                       .queries = own_part(qkv, shape.head_size),
                        .rebased_queries = run->window.has_wrapped()
-                                              ? own_part(params.rebased_queries)
+                                              ? own_part(params.rebased_queries, shape.head_size)
                                               : tensor_view{},
-                       .out = own_part(out),
-                       .params = params});
+                       .out = own_part(out, shape.value_size()),
+                       .params = params,
+                       .value_size = shape.value_size(),
+                       .latent_values = shape.latent_size > 0
+                                            ? latent_values_.data() + thread * latent_values_bytes
+                                            : nullptr});
     });
   }
 
@@ -167,13 +207,14 @@ private:
     float* packed_rows() const { return reinterpret_cast<float*>(memory.data()); }
   };
 
-  static const packed_matrix& matrix_of(const product& job) {
-    return static_cast<const packed_matrix&>(*job.weights);
+  static const panel_matrix& matrix_of(const product& job) {
+    return static_cast<const panel_matrix&>(*job.weights);
   }
 
-  int block_rows(const packed_matrix& matrix) const {
+  int block_rows(const panel_matrix& matrix) const {
     const auto fitting = static_cast<int>(row_block_bytes / (sizeof(float) * matrix.steps()));
-    return round_up(std::max(fitting, least_block_rows), kernels_.tile_rows);
+    return std::min(matrix.most_rows(),
+                    round_up(std::max(fitting, least_block_rows), kernels_.tile_rows));
   }
 
   void divide_rows(std::span<const product> products, int most_rows) {
@@ -200,14 +241,41 @@ private:
     const piece& own = *std::ranges::partition_point(
         pieces_, [task](const piece& each) { return each.tasks.end() <= task; });
     const product& job = *own.whole;
-    const packed_matrix& matrix = matrix_of(job);
+    const panel_matrix& matrix = matrix_of(job);
     const bool picks = job.picked != nullptr;
-    matrix.product().pack_rows(block.packed_rows(),
-                               job.in.slice(picks ? 0 : own.rows.first, own.rows.count),
-                               picks ? job.picked + own.rows.first : nullptr, matrix.steps());
+    matrix.pack_rows(block.packed_rows(), job.in.slice(picks ? 0 : own.rows.first, own.rows.count),
+                     picks ? job.picked + own.rows.first : nullptr);
     block.addends.begin_block(own.rows, job.updates, kernels_.lanes);
     block.source = &own;
     return own;
+  }
+
+  void store_latents(const host_kv_storage& storage, int layer, tensor_view queries,
+                     const head_params& heads) {
+    const kv_shape& shape = storage.shape();
+    for_each_row(rows_of(heads.micro_batch, queries), [&](int row) {
+      const window_view& window = run_of(row).window;
+      const auto rotate = [&](float* head, tensor_view rotations) {
+        if (rotations.data != nullptr) {
+          kernels_.rotate(head + shape.latent_size, heads.rotations.columns, rotations.row(row));
+        }
+      };
+      for (int first = 0; first < queries.columns; first += shape.head_size) {
+        if (window.has_wrapped()) {
+          float* second = heads.rebased_queries.row(row) + first;
+          std::copy_n(queries.row(row) + first, shape.head_size, second);
+          rotate(second, heads.rebased_rotations);
+        }
+        rotate(queries.row(row) + first, heads.rotations);
+      }
+      float* key = heads.latent_keys.row(row);
+      if (heads.key_norm.weight != nullptr) {
+        kernels_.normalize(key, key, shape.latent_size, heads.key_norm);
+      }
+      rotate(key, heads.rotations);
+      kernels_.store_head(storage.pages(run_of(row), layer, 0), shape.type,
+                          window.place(step().positions[row]), key, nullptr, shape.head_size);
+    });
   }
 
   void divide_queries(row_range rows, int group, std::vector<query_range>& into) {
@@ -225,6 +293,7 @@ private:
   std::vector<piece> pieces_;                             ///< Of the current products.
   std::vector<row_block> row_blocks_;                     ///< By thread.
   std::array<std::vector<query_range>, 2> query_ranges_;  ///< By micro-batch.
+  page_memory latent_values_;                             ///< By thread.
 };
 
 }  // namespace

@@ -20,7 +20,8 @@ public:
 
   /// By micro-batch, and in each the longest first, which evens out the blocks' shares. Valid until
   /// the next call.
-  std::span<const attention_task> plan(std::span<const batch_run> runs, int split_row = 0);
+  std::span<const attention_task> plan(std::span<const batch_run> runs, int split_row = 0,
+                                       std::span<const int> last_seen = {});
 
 private:
   struct sized_task {
@@ -29,8 +30,10 @@ private:
   };
 
   void cut_runs(std::span<const batch_run> runs, int split_row);
+  void add_stretches(const batch_run& run, int first_partial);
 
   int group_;
+  int task_queries_;
   int max_partials_;
   int max_tasks_;
   std::vector<batch_run> runs_;

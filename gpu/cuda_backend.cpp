@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/assert.hpp"
+#include "base/seeing_ahead.hpp"
 #include "gpu/attention_memory.hpp"
 #include "gpu/attention_planner.hpp"
 #include "gpu/check.hpp"
@@ -11,6 +12,7 @@
 #include "gpu/device_kv_storage.hpp"
 #include "gpu/device_matrix.hpp"
 #include "gpu/expert_mixer.hpp"
+#include "gpu/kernels/pooling.hpp"
 #include "gpu/kernels/rows.hpp"
 #include "gpu/kernels/version.hpp"
 #include "gpu/multiplier.hpp"
@@ -95,12 +97,13 @@ public:
   std::unique_ptr<weight_matrix> load_experts(std::span<const matrix_source> sources) override {
     TROUPE_ASSERT(!sources.empty());
     bind_thread();
-    return std::make_unique<device_matrix>(sources, uploader_);
+    return std::make_unique<device_matrix>(sources, uploader_, packed_scratch_);
   }
 
   std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) override {
     TROUPE_ASSERT(shape.block_tokens % kv_granularity == 0);
     TROUPE_ASSERT(shape.head_size % kv_granularity == 0 && shape.head_size <= max_head_size);
+    TROUPE_ASSERT(shape.latent_size % kv_granularity == 0 && shape.latent_size <= shape.head_size);
     bind_thread();
     return std::make_unique<device_kv_storage>(shape, blocks, facts_, stream());
   }
@@ -160,13 +163,11 @@ public:
 
   void submit(const batch& step, const forward_pass& forward) override {
     bind_thread();
-    const auto outputs = static_cast<int>(step.outputs.size());
     // The round alone decides, so that all ranks of a team make the same collectives.
     const step_round round = step.round();
     const int padded = round.only_decodes ? graphs_.size_for(round.rows) : 0;
     is_replayed_ = padded > 0;
-    extent_ = is_replayed_ ? graph_extent(padded)
-                           : steps_->limits.split.extent_of(step.rows(), outputs, round);
+    extent_ = is_replayed_ ? graph_extent(padded) : extent_of(step, steps_->limits.split);
     // NCCL wants the same graph on all ranks, and a replica does not know the others' adapters.
     applies_adapters_ = adapters_ && (has_adapters(step) || (is_replayed_ && step.agreed_round));
     or_give_up_step([&] {
@@ -176,7 +177,8 @@ public:
       for (const sample_request& request : step.outputs) {
         steps_->sampler.prepare(request, step.positions[request.row], uploader_);
       }
-      steps_->queue.begin(step, extent_, steps_->planner.plan(step.runs, extent_.split_row));
+      steps_->queue.begin(step, extent_,
+                          steps_->planner.plan(step.runs, extent_.split_row, step.last_seen));
       if (step.has_late_masks) {
         launch(step_part::layers, forward);
       } else {
@@ -204,7 +206,7 @@ public:
   }
 
   void embed(tensor_view out, const weight_matrix& table, const embed_params& params) override {
-    const tensor_view rows = static_cast<const device_matrix&>(table).weights();
+    const weights_view rows = static_cast<const device_matrix&>(table).weights();
     enqueue(stream(), embed_job{step_, out, rows, params});
   }
 
@@ -215,6 +217,10 @@ public:
   void normalize(tensor_view out, tensor_view residual, tensor_view update,
                  const norm_params& norm) override {
     enqueue(stream(), normalize_job{out, residual, update, norm});
+  }
+
+  void soft_cap(tensor_view rows, float limit) override {
+    enqueue(stream(), soft_cap_job{rows, limit});
   }
 
   void linear(tensor_view out, tensor_view in, const weight_matrix& weights,
@@ -234,6 +240,10 @@ public:
     TROUPE_ASSERT(in.type == matrix.weights().type);
     adapters_->multiply(multiplier_, {out, in, matrix.weights(), matrix.finish(function)}, step_,
                         params);
+  }
+
+  void linear_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) override {
+    steps_->mixer.multiply_by_head(out, in, heads);
   }
 
   void route(tensor_view routes, tensor_view scores, int first_row,
@@ -276,6 +286,10 @@ public:
 
   void select_outputs(tensor_view out, tensor_view in, int first_output) override {
     enqueue(stream(), select_job{step_, out, in, first_output});
+  }
+
+  void pool_outputs(tensor_view out, tensor_view in, int first_output, pooling_kind kind) override {
+    enqueue(stream(), pool_job{step_, out, in, first_output, kind});
   }
 
   void join_columns(tensor_view out, tensor_view parts) override {
@@ -353,6 +367,7 @@ private:
   owned_stream stream_ = make_stream();
   uploader uploader_{stream()};
   multiplier multiplier_{stream()};
+  packed_scratch packed_scratch_{stream(), facts_.multiprocessors};
   std::vector<device_tensor> tensors_;
   std::unique_ptr<step_resources> steps_;
   std::unique_ptr<device_adapters> adapters_;  ///< Null without slots.

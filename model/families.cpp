@@ -6,9 +6,12 @@
 
 #include "base/kv_shape.hpp"
 #include "model/dense_families.hpp"
+#include "model/encoder_families.hpp"
 #include "model/expert_families.hpp"
+#include "model/gemma_families.hpp"
 #include "model/llama_like.hpp"
 #include "model/rope.hpp"
+#include "model/wrapper_families.hpp"
 
 namespace troupe {
 namespace {
@@ -65,13 +68,24 @@ constexpr auto families = std::to_array<family>({
     {"granite", granite},
     {"smollm3", smollm3},
     {"phi3", phi3},
+    {"olmo2", olmo2},
+    {"olmo3", olmo3},
+    {"gemma2", gemma2},
     {"gemma3_text", gemma3_text},
+    {"gemma3", gemma3},
+    {"mistral3", mistral3},
     {"gpt2", gpt2},
+    {"bert", bert},
+    {"roberta", roberta},
+    {"xlm-roberta", roberta},
     {"granitemoe", granite_moe},
     {"mixtral", mixtral},
+    {"gpt_oss", gpt_oss},
     {"qwen2_moe", qwen2_moe},
     {"qwen3_moe", qwen3_moe},
     {"dots1", dots1},
+    {"deepseek_v2", deepseek_v2},
+    {"deepseek_v3", deepseek_v3},
 });
 
 const family& find_family(const config& model) {
@@ -108,10 +122,6 @@ void check_shape(const config& model, const model_spec& spec) {
 
 model_spec read_model_spec(const config& model, std::optional<int> served_length) {
   const family& found = find_family(model);
-  if (model.has("quantization_config")) {
-    throw model.fault("quantization_config",
-                      "is not supported; choose the model's float32, float16 or bfloat16 version");
-  }
   model_spec spec = found.read(model);
   check_shape(model, spec);
   choose_rope_factors(spec, served_length);

@@ -25,12 +25,29 @@ struct target {
   low_rank_update update;
 };
 
+constexpr std::string_view peft_prefix = "base_model.model.";
+
 /// `half` is A for the one that shrinks, and B for the one that expands.
 std::string tensor_name(std::string_view module, char half) {
-  return fmt::format("base_model.model.{}.lora_{}.weight", module, half);
+  return fmt::format("{}{}.lora_{}.weight", peft_prefix, module, half);
 }
 
-std::vector<target> targets_of(const model_spec& spec) {
+/// An adapter names modules as the version of transformers did that trained it.
+std::string prefix_in(const safetensors_file& file, const weight_names& names) {
+  for (const name_layout& layout : names.other_layouts) {
+    const std::string start = std::string(peft_prefix) + layout.prefix;
+    if (std::ranges::any_of(file.entries(),
+                            [&](const auto& entry) { return entry.first.starts_with(start); })) {
+      return layout.prefix;
+    }
+  }
+  // An embedding model is mostly tuned bare.
+  const std::string bare = std::string(peft_prefix) + names.layer;
+  const auto is_bare = [&](const auto& entry) { return entry.first.starts_with(bare); };
+  return std::ranges::any_of(file.entries(), is_bare) ? "" : names.prefix;
+}
+
+std::vector<target> targets_of(const model_spec& spec, const std::string& prefix) {
   const weight_names& names = spec.names;
   std::vector<target> targets;
   for (int layer = 0; layer < spec.layers; ++layer) {
@@ -42,15 +59,16 @@ std::vector<target> targets_of(const model_spec& spec) {
       int first = 0;
       for (std::size_t part = 0; part < rows.size(); first += rows[part++]) {
         targets.push_back(
-            {fmt::format("{}{}{}.{}", names.prefix, names.layer, layer, parts.modules.at(part)),
+            {fmt::format("{}{}{}.{}", prefix, names.layer, layer, parts.modules.at(part)),
              {layer, matrix, first, rows[part], inputs}});
       }
     };
     const int hidden = spec.hidden_size;
     const int inner = spec.feed_forward_size;
-    add(adapted_matrix::qkv, names.qkv, {spec.query_size(), spec.kv_size(), spec.kv_size()},
-        hidden);
-    add(adapted_matrix::attention_output, names.attention_output, {hidden}, spec.query_size());
+    if (!spec.is_latent()) {
+      add(adapted_matrix::qkv, names.qkv, spec.qkv_rows(), hidden);
+      add(adapted_matrix::attention_output, names.attention_output, {hidden}, spec.query_size());
+    }
     if (!spec.has_experts(layer)) {
       add(adapted_matrix::up, names.up, std::vector<int>(spec.gated ? 2 : 1, inner), hidden);
       add(adapted_matrix::down, names.down, {hidden}, inner);
@@ -67,6 +85,10 @@ std::string_view why_unknown(std::string_view name, const model_spec& spec) {
   if (mentions(names.token_embedding) || mentions(names.position_embedding) ||
       mentions(names.output)) {
     return "changes an embedding or the output matrix, which is not supported";
+  }
+  if (spec.is_latent()) {
+    return "is no LoRA matrix of this model's dense layers; latent attention, experts, shared "
+           "experts and routers cannot be adapted";
   }
   return spec.has_experts() ? "is no LoRA matrix of this model's attention or dense layers; "
                               "experts, shared experts and routers cannot be adapted"
@@ -115,7 +137,7 @@ std::vector<float> read_finite(const stored_tensor& tensor, const std::string& n
 
 peft_adapter::peft_adapter(const adapter_files& files, const model_spec& spec, int max_rank) {
   const safetensors_file file(files.weights);
-  std::vector<target> targets = targets_of(spec);
+  std::vector<target> targets = targets_of(spec, prefix_in(file, spec.names));
   std::erase_if(targets, [&](const target& each) {
     return !file.entries().contains(tensor_name(each.module, 'A')) &&
            !file.entries().contains(tensor_name(each.module, 'B'));

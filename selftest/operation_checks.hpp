@@ -8,7 +8,10 @@ void check_embed(examination& exam);
 void check_rotations(examination& exam);
 void check_normalize(examination& exam);
 void check_normalize_invariance(examination& exam);
+void check_soft_cap(examination& exam);
+void check_activations(examination& exam);
 void check_select_outputs(examination& exam);
+void check_pool_outputs(examination& exam);
 void check_join_columns(examination& exam);
 
 void check_load_matrix(examination& exam);
@@ -18,6 +21,12 @@ void check_linear_invariance(examination& exam);
 void check_adapted_linear(examination& exam);
 void check_adapted_invariance(examination& exam);
 
+void check_quantized_embed(examination& exam);
+void check_quantized_linear(examination& exam);
+void check_quantized_invariance(examination& exam);
+void check_quantized_adapters(examination& exam);
+void check_quantized_experts(examination& exam);
+
 void check_route(examination& exam);
 void check_mix_experts(examination& exam);
 void check_experts_invariance(examination& exam);
@@ -25,6 +34,10 @@ void check_rounds(examination& exam);
 
 void check_store_heads(examination& exam);
 void check_attend(examination& exam);
+void check_caps_and_sinks(examination& exam);
+void check_spans(examination& exam);
+void check_latent_attention(examination& exam);
+void check_linear_by_head(examination& exam);
 void check_attend_invariance(examination& exam);
 void check_micro_batches(examination& exam);
 void check_window(examination& exam);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -18,17 +19,37 @@ struct encode_options {
   bool shielded = false;              ///< Parts of the text come from `shield_special_tokens`.
 };
 
+struct frame_options {
+  bool add_special_tokens = true;
+  std::size_t most_tokens = SIZE_MAX;  ///< Texts lose their ends to fit, and special tokens stay.
+};
+
+struct typed_tokens {
+  std::vector<token_id> tokens;
+  std::vector<int> types;  ///< Empty if all are 0.
+};
+
+struct tokenizer_definition;
 struct tokenizer_parts;
 
 /// Turns text into the ids that Hugging Face's `tokenizers` library gives, and back. It never
 /// changes, so threads may share it, and its copies share one vocabulary.
 class tokenizer {
 public:
+  /// Throws `error` if its stages do not fit together.
+  explicit tokenizer(tokenizer_definition definition);
+
   /// Throws `error` if the file is damaged or needs a step that Troupe lacks.
   static tokenizer load(const std::filesystem::path& tokenizer_json);
 
   /// Bytes that are not UTF-8 are read as U+FFFD.
   std::vector<token_id> encode(std::string_view text, const encode_options& options = {}) const;
+
+  // These two take texts that were encoded without special tokens, and throw `error` if even those
+  // do not fit. Of a pair, the longer text is cut first.
+  std::vector<token_id> frame(std::span<const token_id> text, const frame_options& options) const;
+  typed_tokens frame_pair(std::span<const token_id> first, std::span<const token_id> second,
+                          const frame_options& options) const;
 
   /// Always valid UTF-8. An id without a token adds nothing.
   std::string decode(std::span<const token_id> tokens, bool skip_special_tokens) const;
@@ -49,8 +70,6 @@ public:
   std::string shield_special_tokens(std::string_view text) const;
 
 private:
-  explicit tokenizer(std::shared_ptr<const tokenizer_parts> parts);
-
   std::shared_ptr<const tokenizer_parts> parts_;
 };
 

@@ -6,6 +6,7 @@
 #include "base/operation_params.hpp"
 #include "base/tensor_view.hpp"
 #include "base/window_view.hpp"
+#include "cpu/kernels/coded_layout.hpp"
 #include "cpu/kv_layout.hpp"
 #include "cpu/softmax_kernels.hpp"
 
@@ -59,6 +60,15 @@ struct product_kernels {
   void (*multiply)(const panel_task& task) = nullptr;
 };
 
+/// The product of a quantized matrix and rows that are rounded to int8. Its sums of integers are
+/// exact, so all of these give the same bits.
+struct integer_kernels {
+  bool has_byte_dot = false;  ///< It takes any level as an unsigned byte.
+  void (*round_rows)(float* packed, tensor_view rows, const int* picked,
+                     const coded_layout& layout) = nullptr;
+  void (*multiply)(const panel_task& task, const coded_layout& layout) = nullptr;
+};
+
 /// Some of the queries that read one KV head of one sequence. They are numbered by token, and
 /// within a token by their place in the head's group.
 struct attention_task {
@@ -68,14 +78,25 @@ struct attention_task {
   int group = 0;
   int first_query = 0;
   int query_count = 0;
-  int first_position = 0;  ///< Of token 0.
+  int first_position = 0;          ///< Of token 0.
+  const int* last_seen = nullptr;  ///< By token.
+  int first_head = 0;              ///< Of the group, among the query heads.
   window_view window;
   // These three begin at the group's first head in token 0.
   tensor_view queries;
   tensor_view rebased_queries;
   tensor_view out;
   attention_params params;
+  int value_size = 0;
+  std::byte* latent_values = nullptr;  ///< Only with latent KV: `latent_values_bytes` to work in.
 };
+
+/// The online softmax is rescaled at multiples of this position and nowhere else, so a query's
+/// sums are the same wherever its chunk began. A tile's scores for one segment fit in L1.
+constexpr int segment_tokens = 256;
+static_assert(window_alignment % segment_tokens == 0);
+
+constexpr std::size_t latent_values_bytes = sizeof(float) * segment_tokens * max_head_size;
 
 /// So many tiles of queries share one pass over the keys and values.
 constexpr int max_attention_tiles = 4;
@@ -90,9 +111,17 @@ struct kernel_set {
   product_kernels f16_product;
   product_kernels bf16_product;
 
+  integer_kernels integer_product;  ///< Without it, quantized weights are always widened.
+  void (*multiply_widened)(const panel_task& task, const coded_layout& layout) = nullptr;
+  /// The weights of one of a quantized panel's outputs, in whole blocks.
+  void (*widen_column)(float* to, const std::byte* panel, const coded_layout& layout,
+                       int column) = nullptr;
+
   void (*add)(float* to, const float* from, int size) = nullptr;
   void (*normalize)(float* out, const float* in, int size, const norm_params& norm) = nullptr;
+  void (*soft_cap)(float* values, int size, float limit) = nullptr;
   void (*rotate)(float* head, int size, const float* rotation) = nullptr;
+  /// With latent KV, `value` is null.
   void (*store_head)(const kv_pages& pages, number_type type, int position, const float* key,
                      const float* value, int size) = nullptr;
   void (*attend)(const attention_task& task) = nullptr;
@@ -104,5 +133,7 @@ struct kernel_set {
 kernel_set avx2_kernels();
 kernel_set avx512_kernels();
 kernel_set avx512_bf16_kernels();
+integer_kernels avx2_vnni_product();
+integer_kernels avx512_vnni_product();
 
 }  // namespace troupe

@@ -41,6 +41,15 @@ void normalize(float* out, const float* in, int size, const norm_params& norm) {
 }
 
 template <class V>
+void soft_cap(float* values, int size, float limit) {
+  const float inverse = 1 / limit;
+  for (int i = 0; i < size; i += V::lanes) {
+    V::store_first(values + i, size - i,
+                   limit * tanh<V>(V::load_first(values + i, size - i) * inverse));
+  }
+}
+
+template <class V>
 void rotate(float* head, int size, const float* rotation) {
   const int half = size / 2;
   for (int i = 0; i < half; i += V::lanes) {
@@ -56,7 +65,11 @@ void rotate(float* head, int size, const float* rotation) {
 /// Values beyond f16's range saturate: an infinite key would turn every later score into NaN.
 template <class V>
 void narrow(std::byte* to, number_type type, const float* from, int size) {
-  if (type != number_type::f16) {
+  if (type == number_type::f32) {
+    std::memcpy(to, from, sizeof(float) * size);
+    return;
+  }
+  if (type == number_type::bf16) {
     for (int i = 0; i < size; ++i) {
       store_number(type, to, i, from[i]);
     }
@@ -77,11 +90,15 @@ void store_head(const kv_pages& pages, number_type type, int position, const flo
   if (is_scaled(type)) {
     store_scaled_row(type, {key, key + size}, pages.keys(page) + place, page_tokens,
                      pages.key_scale(position));
-    store_scaled_row(type, {value, value + size}, pages.values(page) + place * size, 1,
-                     pages.value_scale(position));
+    if (value != nullptr) {
+      store_scaled_row(type, {value, value + size}, pages.values(page) + place * size, 1,
+                       pages.value_scale(position));
+    }
     return;
   }
-  narrow<V>(pages.values(page) + number_bytes * place * size, type, value, size);
+  if (value != nullptr) {
+    narrow<V>(pages.values(page) + number_bytes * place * size, type, value, size);
+  }
 
   std::byte narrowed[max_head_size * sizeof(float)];
   narrow<V>(narrowed, type, key, size);

@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include "base/operation_params.hpp"
+#include "gpu/kernels/weights_view.hpp"
 
 namespace troupe::gpu {
 
@@ -21,12 +22,13 @@ struct product_finish {
   bool gated = false;
 };
 
-/// Each sum runs through the inputs in ascending order, whatever the tile.
+/// The order of a sum does not depend on the tile.
 struct product_job {
   tensor_view out;
   tensor_view in;
-  tensor_view weights;  ///< A row per sum, of the type of `in`.
+  weights_view weights;  ///< Of the type of `in`.
   product_finish finish;
+  int row_step = 1;  ///< The rows of `out` lie so many times their length apart.
 
   /// Whether 16-byte copies and tensor cores can take it.
   bool is_regular() const { return in.type != number_type::f32 && in.columns % 8 == 0; }
@@ -57,17 +59,25 @@ struct tile_table {
 
 /// Products with several matrices in one launch. Each has the bits that it would have alone.
 struct grouped_job {
-  product_job all;  ///< Its weights are the first matrix, which the others follow.
+  product_job all;  ///< Its weights and bias are the first matrix's, which the others follow.
   tile_table tiles;
   const int* input_rows = nullptr;  ///< By row of the output; null if they are the same.
+  /// Whether the matrices take the rows of the input and the output by turns, `row_step` of them.
+  bool is_by_turns = false;
 
   /// With all of the input, in which `input_row` finds the group's.
   constexpr product_job part(const row_group& group) const {
-    return {all.out.slice(group.first_row, group.rows), all.in,
-            all.weights.slice(group.matrix * all.weights.rows, all.weights.rows), all.finish};
+    const int first = group.matrix * all.weights.rows;
+    product_finish finish = all.finish;
+    finish.bias = finish.bias != nullptr ? finish.bias + first : nullptr;
+    return {all.out.slice(group.first_row, group.rows), all.in, all.weights.matrix(group.matrix),
+            finish, all.row_step};
   }
 
   constexpr int input_row(const row_group& group, int row) const {
+    if (is_by_turns) {
+      return group.first_row + row * all.row_step;
+    }
     return input_rows != nullptr ? input_rows[group.first_row + row] : group.first_row + row;
   }
 };
@@ -98,6 +108,10 @@ void enqueue(cudaStream_t stream, const compare_job& job);
 /// These take regular jobs only.
 void enqueue_tiled(cudaStream_t stream, const product_job& job);
 void enqueue_tiled(cudaStream_t stream, const grouped_job& job);
+
+/// What `enqueue_tiled` does with quantized weights.
+void enqueue_packed(cudaStream_t stream, const product_job& job);
+void enqueue_packed(cudaStream_t stream, const grouped_job& job);
 
 void enqueue_plain(cudaStream_t stream, const product_job& job);
 void enqueue_plain(cudaStream_t stream, const grouped_job& job);

@@ -5,6 +5,7 @@
 #include "gpu/kernels/numbers.cuh"
 #include "gpu/kernels/rows.hpp"
 #include "gpu/kernels/scaled_rows.cuh"
+#include "gpu/kernels/single_weight.cuh"
 #include "gpu/kernels/threads.cuh"
 
 namespace troupe::gpu {
@@ -36,19 +37,20 @@ __device__ row_moments measure(const norm_params& norm, int columns, Total total
   return {mean, 1 / sqrtf(squares / count + norm.epsilon)};
 }
 
+/// As a `tensor_view`, a table that is not quantized is read without a branch for that.
+template <class View>
 __global__ void __launch_bounds__(max_row_threads) embed(embed_job job) {
+  const View& table = job.table;
   const int row = block_index();
   const embed_params& params = job.params;
-  const int index =
-      params.index == batch_column::tokens ? job.step.token(row) : job.step.rows[row].position;
-  const int entry = index - params.first_entry;
+  const int entry = job.step.entry(row, params.index) - params.first_entry;
   const bool is_here = entry >= 0 && entry < job.table.rows;
   float* out = job.out.row(row);
   for_own_columns(
       job.out.columns,
       [&](int i) {
         const float before = params.adds_to_output ? out[i] : 0;
-        return is_here ? before + load(job.table, entry, i) * params.scale : before;
+        return is_here ? before + load(table, entry, i) * params.scale : before;
       },
       [&](int i, float value) { out[i] = value; });
 }
@@ -67,6 +69,18 @@ __global__ void rotations(rotations_job job) {
   }
 }
 
+/// The block hands each normalized number to `put(column, value)`.
+template <class Put>
+__device__ void normalize_row(const float* in, int columns, const norm_params& norm, Put put) {
+  const row_moments moments = measure(norm, columns, [&](auto term) {
+    float sum = 0;
+    for_own_columns(
+        columns, [&](int i) { return in[i]; }, [&](int, float value) { sum += term(value); });
+    return reduce_block(sum, sum_of{});
+  });
+  for_own_columns(columns, [&](int i) { return moments.normalize(in[i], i, norm); }, put);
+}
+
 __global__ void __launch_bounds__(max_row_threads) normalize(normalize_job job) {
   const int row = block_index();
   const int columns = job.out.columns;
@@ -77,15 +91,33 @@ __global__ void __launch_bounds__(max_row_threads) normalize(normalize_job job) 
         columns, [&](int i) { return residual[i] + update[i]; },
         [&](int i, float value) { residual[i] = value; });
   }
-  const row_moments moments = measure(job.norm, columns, [&](auto term) {
-    float sum = 0;
-    for_own_columns(
-        columns, [&](int i) { return residual[i]; }, [&](int, float value) { sum += term(value); });
-    return reduce_block(sum, sum_of{});
-  });
-  for_own_columns(
-      columns, [&](int i) { return moments.normalize(residual[i], i, job.norm); },
-      [&](int i, float value) { store(job.out, row, i, value); });
+  const auto put = [&](int i, float value) { store(job.out, row, i, value); };
+  if (job.norm.weight != nullptr) {
+    normalize_row(residual, columns, job.norm, put);
+  } else {
+    for_own_columns(columns, [&](int i) { return residual[i]; }, put);
+  }
+}
+
+constexpr int cap_threads = 256;
+
+__global__ void soft_cap(soft_cap_job job) {
+  const int column = static_cast<int>(blockIdx.y) * cap_threads + thread_index();
+  if (column < job.rows.columns) {
+    float& value = job.rows.row(block_index())[column];
+    value = job.limit * tanhf(value / job.limit);
+  }
+}
+
+/// A block takes all the queries of a row, or all its keys.
+__global__ void __launch_bounds__(max_row_threads) normalize_across_heads(heads_job job) {
+  const int keys = job.kv.shape.heads * job.kv.shape.head_size;
+  const int queries = job.qkv.columns - 2 * keys;
+  const bool takes_keys = blockIdx.y == 1;
+  const norm_params norm = takes_keys ? job.params.key_norm : job.params.query_norm;
+  float* numbers = job.qkv.row(job.rows.first + block_index()) + (takes_keys ? queries : 0);
+  normalize_row(numbers, takes_keys ? keys : queries, norm,
+                [&](int i, float value) { numbers[i] = value; });
 }
 
 /// The warp normalizes and rotates a head, and hands each number to `put(index, value)`.
@@ -167,6 +199,51 @@ __global__ void store_heads(heads_job job) {
   }
 }
 
+/// A warp takes a query head, or the one key.
+__global__ void store_latents(heads_job job) {
+  const kv_shape& shape = job.kv.shape;
+  const int size = shape.head_size;
+  const int first = (static_cast<int>(blockIdx.y) * heads_per_block + warp_index()) * size;
+  const int index = job.rows.first + block_index();
+  const step_row row = job.step.rows[index];
+  if (first > job.qkv.columns || row.blocks_at == absent) {
+    return;
+  }
+  const int half = job.params.rotations.data != nullptr ? job.params.rotations.columns / 2 : 0;
+  const auto rotate = [&](float* head, const tensor_view& rotations) {
+    float* tail = head + shape.latent_size;
+    prepare_head(tail, 2 * half, {}, half > 0 ? rotations.row(index) : nullptr, half,
+                 [&](int i, float value) { tail[i] = value; });
+  };
+  if (first < job.qkv.columns) {
+    float* query = job.qkv.row(index) + first;
+    if (row.window.has_wrapped()) {
+      float* second = job.params.rebased_queries.row(index) + first;
+      for (int i = lane_index(); i < size; i += warp_threads) {
+        second[i] = query[i];
+      }
+      __syncwarp();
+      rotate(second, job.params.rebased_rotations);
+    }
+    rotate(query, job.params.rotations);
+    return;
+  }
+  float* numbers = job.params.latent_keys.row(index);
+  prepare_head(numbers, shape.latent_size, job.params.key_norm, nullptr, 0,
+               [&](int i, float value) { numbers[i] = value; });
+  rotate(numbers, job.params.rotations);
+  __syncwarp();
+  const int place = row.window.place(row.position);
+  const std::size_t key = job.kv.key_index(job.step.pool + row.blocks_at, 0, place);
+  if (is_scaled(shape.type)) {
+    store_scaled_row(job.kv, key, place, numbers);
+    return;
+  }
+  for (int i = lane_index(); i < size; i += warp_threads) {
+    store(shape.type, job.kv.data, key + i, numbers[i]);
+  }
+}
+
 __global__ void __launch_bounds__(max_row_threads) select_outputs(select_job job) {
   const int from = max(0, job.step.outputs[job.first_output + block_index()].row);
   for_own_columns(
@@ -189,7 +266,8 @@ __global__ void __launch_bounds__(max_row_threads) join_columns(join_job job) {
 }  // namespace
 
 void enqueue(cudaStream_t stream, const embed_job& job) {
-  launch(embed, block_per_row(job.out), stream, job);
+  launch(job.table.is_packed() ? embed<weights_view> : embed<tensor_view>, block_per_row(job.out),
+         stream, job);
 }
 
 void enqueue(cudaStream_t stream, const rotations_job& job) {
@@ -200,10 +278,28 @@ void enqueue(cudaStream_t stream, const normalize_job& job) {
   launch(normalize, block_per_row(job.out, reduction_bytes), stream, job);
 }
 
+void enqueue(cudaStream_t stream, const soft_cap_job& job) {
+  const dim3 blocks(job.rows.rows, divide_up(job.rows.columns, cap_threads));
+  launch(soft_cap, {blocks, cap_threads}, stream, job);
+}
+
 void enqueue(cudaStream_t stream, const heads_job& job) {
+  if (job.kv.shape.latent_size > 0) {
+    const int heads = job.qkv.columns / job.kv.shape.head_size + 1;
+    const dim3 blocks(job.rows.count, divide_up(heads, heads_per_block));
+    launch(store_latents, {blocks, heads_per_block * warp_threads}, stream, job);
+    return;
+  }
+  heads_job by_head = job;
+  if (job.params.norms_span_heads) {
+    launch_shape shape = block_per_row(job.qkv, reduction_bytes);
+    shape.blocks = dim3(job.rows.count, 2);
+    launch(normalize_across_heads, shape, stream, job);
+    by_head.params.query_norm = by_head.params.key_norm = {};
+  }
   const int heads = job.qkv.columns / job.kv.shape.head_size - job.kv.shape.heads;
   const dim3 blocks(job.rows.count, divide_up(heads, heads_per_block));
-  launch(store_heads, {blocks, heads_per_block * warp_threads}, stream, job);
+  launch(store_heads, {blocks, heads_per_block * warp_threads}, stream, by_head);
 }
 
 void enqueue(cudaStream_t stream, const select_job& job) {
@@ -218,7 +314,7 @@ void enqueue(cudaStream_t stream, const join_job& job) {
 
 cudaError_t probe_kernels() {
   cudaFuncAttributes attributes = {};
-  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(&embed));
+  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(&rotations));
 }
 
 }  // namespace troupe::gpu

@@ -7,13 +7,14 @@
 #include "base/backend.hpp"
 #include "gpu/kernels/kv_view.hpp"
 #include "gpu/kernels/step_view.hpp"
+#include "gpu/kernels/weights_view.hpp"
 
 namespace troupe::gpu {
 
 struct embed_job {
   step_view step;
   tensor_view out;
-  tensor_view table;
+  weights_view table;
   embed_params params;
 };
 
@@ -29,6 +30,11 @@ struct normalize_job {
   tensor_view residual;
   tensor_view update;
   norm_params norm;
+};
+
+struct soft_cap_job {
+  tensor_view rows;
+  float limit;
 };
 
 struct heads_job {
@@ -54,6 +60,7 @@ struct join_job {
 void enqueue(cudaStream_t stream, const embed_job& job);
 void enqueue(cudaStream_t stream, const rotations_job& job);
 void enqueue(cudaStream_t stream, const normalize_job& job);
+void enqueue(cudaStream_t stream, const soft_cap_job& job);
 void enqueue(cudaStream_t stream, const heads_job& job);
 void enqueue(cudaStream_t stream, const select_job& job);
 void enqueue(cudaStream_t stream, const join_job& job);

@@ -11,10 +11,16 @@
 #include "base/log.hpp"
 #include "model/adapter_files.hpp"
 #include "model/checkpoint.hpp"
+#include "model/config.hpp"
+#include "model/encoder_families.hpp"
+#include "model/gguf/file_names.hpp"
 #include "model/hub/content_hash.hpp"
 #include "model/hub/file_lock.hpp"
 #include "model/hub/names.hpp"
 #include "model/hub/progress.hpp"
+#include "model/pooling.hpp"
+#include "model/quantized/checkpoint_quantization.hpp"
+#include "model/sentence_modules.hpp"
 
 namespace troupe {
 namespace {
@@ -27,12 +33,26 @@ constexpr std::array optional_files = {"generation_config.json",
                                        "chat_template.jinja",
                                        "chat_template.json",
                                        "additional_chat_templates/default.jinja",
-                                       "additional_chat_templates/tool_use.jinja"};
+                                       "additional_chat_templates/tool_use.jinja",
+                                       gptq_settings_name,
+                                       awq_settings_name};
 
 std::uint64_t size_or_zero(const fs::path& path) {
   std::error_code failure;
   const std::uint64_t size_bytes = fs::file_size(path, failure);
   return failure ? 0 : size_bytes;
+}
+
+/// transformers fetches no modules, and without them an encoder would pool in the wrong way.
+bool knows_its_modules(const fs::path& snapshot) {
+  if (is_file(snapshot / module_list_name)) {
+    return std::ranges::all_of(module_file_names(snapshot),
+                               [&](const std::string& name) { return is_file(snapshot / name); });
+  }
+  const fs::path absent = snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
+  const config model = config::read(snapshot / "config.json");
+  return is_file(absent / module_list_name) || !is_encoder_family(model.text("model_type", "")) ||
+         is_classifier(model);
 }
 
 }  // namespace
@@ -41,7 +61,7 @@ bool is_complete_snapshot(const fs::path& folder) {
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const std::vector<std::string> weights = weight_file_names(folder);
   return has("config.json") && has("tokenizer.json") && !weights.empty() &&
-         std::ranges::all_of(weights, has);
+         std::ranges::all_of(weights, has) && knows_its_modules(folder);
 }
 
 model_download::model_download(const hub_settings& settings, const model_reference& model,
@@ -57,6 +77,7 @@ fs::path model_download::run(const support_check& check_support) {
   for (const char* name : optional_files) {
     fetch_text_file(name);
   }
+  fetch_sentence_modules();
   constexpr std::string_view way_out = "choose a copy of the model that has one";
   if (!fetch_text_file("config.json")) {
     throw lacks("config.json", way_out);
@@ -86,6 +107,38 @@ fs::path model_download::run_for_adapter() {
   return snapshot_;
 }
 
+bool model_download::has_only_gguf() const {
+  const std::vector<std::string>& names = hub_.file_names();
+  return std::ranges::none_of(names,
+                              [](const std::string& name) {
+                                return name == single_weights_name || name == shard_index_name;
+                              }) &&
+         !gguf_models_among(names).empty();
+}
+
+fs::path model_download::run_for_gguf(std::string_view quant) {
+  const std::string first = choose_gguf(gguf_models_among(hub_.file_names()), quant, model_.name);
+  std::vector<remote_file> files;
+  for (const std::string& name : gguf_part_names(first)) {
+    if (is_file(snapshot_ / name)) {
+      continue;
+    }
+    auto file = look_up(name);
+    if (!file) {
+      throw lacks(in_quotes(name), "choose another file or --revision");
+    }
+    files.push_back(std::move(*file));
+  }
+  fetch_weights(files);
+  // By these marks, a later start without a QUANT knows that there is nothing better to fetch.
+  if (has_only_gguf()) {
+    cache_.record_absent(hub_.commit(), single_weights_name);
+    cache_.record_absent(hub_.commit(), shard_index_name);
+  }
+  cache_.record_commit(model_.revision, hub_.commit());
+  return snapshot_ / first;
+}
+
 std::optional<remote_file> model_download::look_up(const std::string& name) {
   if (cache_.is_known_absent(hub_.commit(), name)) {
     return std::nullopt;
@@ -112,6 +165,30 @@ bool model_download::fetch_text_file(const std::string& name) {
   }
   fetch(*file, [](std::uint64_t, std::uint64_t) {});
   return true;
+}
+
+void model_download::fetch_sentence_modules() {
+  if (!is_file(snapshot_ / module_list_name) && !look_up(module_list_name)) {
+    return;
+  }
+  fetch_text_file(sentence_settings_name);
+  fetch_text_file(input_settings_name);
+  fetch_text_file(module_list_name);
+  for (const std::string& name : module_file_names(snapshot_)) {
+    if (is_file(snapshot_ / name)) {
+      continue;
+    }
+    const auto file = look_up(name);
+    if (!file) {
+      throw lacks(in_quotes(name) + ", which one of its modules needs",
+                  "choose another --revision");
+    }
+    if (name.ends_with(".json")) {
+      fetch_text_file(name);
+    } else {
+      fetch_weights({*file});
+    }
+  }
 }
 
 std::vector<remote_file> model_download::missing_weights() {
