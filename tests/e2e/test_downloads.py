@@ -296,7 +296,7 @@ def test_requests_go_through_the_proxy_unless_no_proxy_names_the_host(hub, varia
         assert "no revision" in complaint(**env, NO_PROXY="127.0.0.1")
         assert hub.requests == []
         start(**env)
-        assert len(empty.requests) == 1
+        assert [request.method for request in empty.requests] == ["HEAD", "GET"]  # The file list.
 
 
 @pytest.mark.parametrize(
