@@ -23,7 +23,7 @@ from quantized_cases import (
     write_tensors,
 )
 from server import refusal, serve
-from tiny_model import TinyModel
+from tiny_model import TinyModel, model_config, weights, write_weights
 from variants import sanitizing_only
 
 TWO = ("--tensor-parallel-size", 2, *PATIENT)
@@ -186,8 +186,22 @@ def test_combinations_that_cannot_work_are_refused(tmp_path, tiny_folder):
 
 # Quantizing while loading
 
-# Of a log-probability on average. The weights err by 0.5%, 2% and 7%, in each of three layers.
-BOUNDS = {"int8": 0.06, "fp8": 0.25, "int4": 0.8}
+
+def error_of_rounding(model, bits, exact, folder):
+    """What becomes of the log-probabilities if each matrix has so few evenly spaced levels."""
+    tensors = weights(model, model_config(model))
+    for name, values in tensors.items():
+        if values.ndim > 1:
+            step = abs(values).max() / 2 ** (bits - 1)
+            tensors[name] = (values / step).round() * step
+    write_weights(model.write(folder), tensors, "f32", 1)
+    with serve(folder) as server:
+        return distance(prompt_logprobs(server), exact)
+
+
+# Even levels suit the tiny models' uniform noise best, so each method is held to a bit less than
+# it has. E4M3 is as fine as 5 to 6 of those bits there.
+EVEN_BITS = {"int8": 7, "fp8": 5, "int4": 3}
 HELD_AS = {"int8": "8-bit", "fp8": "fp8 and 8-bit", "int4": "4-bit and 8-bit"}
 
 
@@ -198,12 +212,12 @@ def test_each_method_errs_as_its_bits_allow_and_shares_kv_only_with_itself(tmp_p
         ask(server, PROMPT)
         exact = prompt_logprobs(server)
     errors = {}
-    for method, bound in BOUNDS.items():
+    for method, bits in EVEN_BITS.items():
         with serve(model, *disk, "--quantization", method, "--threads", 1) as server:
             answer, cached = ask_and_count(server, PROMPT)
             errors[method] = distance(prompt_logprobs(server), exact)
             assert (held_as(server), cached) == (HELD_AS[method], 0)
-            assert errors[method] < bound
+        assert errors[method] < error_of_rounding(TinyModel(), bits, exact, tmp_path / method)
     report(f"--quantization, mean errors: {errors}")
     assert 0 < errors["int8"] < errors["fp8"] < errors["int4"]
     with serve(model, *disk, "--quantization", "int4", "--threads", 3) as server:
@@ -215,9 +229,11 @@ OTHER_LAYOUTS = ["tiny-gpt2", "tiny-granitemoe", "tiny-gpt-oss", "tiny-phi3"]
 
 @pytest.mark.parametrize("name", sanitizing_only(OTHER_LAYOUTS[:2], OTHER_LAYOUTS))
 def test_ranks_quantize_their_shares_of_any_layout(name, tmp_path):
-    model = TINY_MODELS[name].write(tmp_path)
+    model = TINY_MODELS[name].write(tmp_path / "model")
     with serve(model) as server:
         exact = prompt_logprobs(server)
     with serve(model, "--quantization", "int8", *TWO) as server:
         assert "8-bit" in held_as(server)
-        assert 0 < distance(prompt_logprobs(server), exact) < BOUNDS["int8"]
+        error = distance(prompt_logprobs(server), exact)
+    # One more bit is for the tokens that any rounding sends to other experts.
+    assert 0 < error < error_of_rounding(TINY_MODELS[name], 6, exact, tmp_path / "rounded")

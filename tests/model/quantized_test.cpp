@@ -73,7 +73,7 @@ matrix_source matrix_of(const std::vector<float>& weights, std::int64_t rows) {
 
 TEST_CASE("a searched scale errs less than the plain one, and every code is the nearest") {
   const auto [name, top, share] = GENERATE(table<const char*, float, double>(
-      {{"int8", 127, 0.9}, {"int4", -127, 0.85}, {"fp8", 448, 0.75}}));
+      {{"int8", 127, 0.9}, {"int4", -127, 0.9}, {"fp8", 448, 0.75}}));
   CAPTURE(name);
   const quantization format = find_load_quantization(name)->format;
   const std::vector<float> all = bell_noise(200 * searched_group - 5, 0.1F);
