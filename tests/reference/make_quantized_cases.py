@@ -28,7 +28,7 @@ def quantize(case: QuantizedCase, weights: dict[str, Any]) -> dict[str, Any]:
     """Returns the quantized tensors, and leaves in `weights` what they stand for."""
     tool = TOOLS[case.settings.get("quant_method") or METHOD_OF_FILE[case.settings_file]]
     transposed = case.model.family == "gpt2"
-    found = {}
+    found: dict[str, Any] = {}
     for name, weight in weights.items():
         module = name.removesuffix(".weight")
         if weight.ndim < 2 or not re.search(case.modules, module):
