@@ -92,7 +92,7 @@ def race(embedders: list[Embedder], count: int, per_call: int, rounds: int) -> l
 def measure(troupe: Command, args: argparse.Namespace) -> list[list[str]]:
     """`troupe` lacks only the model."""
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(running([*troupe, "--model", MODEL]))
+        server = stack.enter_context(running(troupe))
         embedders: list[Embedder] = [partial(over_http, server)]
         if not args.no_peer:
             python = args.torch_python or own_python()
