@@ -14,6 +14,8 @@ public:
   coded_matrix(const matrix_source& source, const kernel_set& kernels, page_arena& arena,
                thread_pool& pool);
 
+  bool rounds_inputs() const { return integers_.has_value(); }
+
   int steps() const override { return steps_; }
   int most_rows() const override { return most_coded_rows; }
   void pack_rows(float* packed, tensor_view rows, const int* picked) const override;

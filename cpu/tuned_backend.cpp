@@ -38,14 +38,17 @@ public:
   }
 
   std::string arithmetic() const override {
-    return fmt::format("cpu {}, kernels {}", kernels_.name, cpu_kernel_version);
+    return fmt::format("cpu {}, kernels {}{}", kernels_.name, cpu_kernel_version,
+                       rounds_inputs_ ? ", int8 inputs" : "");
   }
 
   std::unique_ptr<weight_matrix> make_matrix(const matrix_source& source,
                                              page_arena& arena) override {
     std::unique_ptr<panel_matrix> matrix;
     if (source.quantized()) {
-      matrix = std::make_unique<coded_matrix>(source, kernels_, arena, pool());
+      auto coded = std::make_unique<coded_matrix>(source, kernels_, arena, pool());
+      rounds_inputs_ = rounds_inputs_ || coded->rounds_inputs();
+      matrix = std::move(coded);
     } else {
       matrix = std::make_unique<packed_matrix>(source, kernels_, arena, pool());
     }
@@ -251,6 +254,7 @@ private:
   }
 
   kernel_set kernels_;
+  bool rounds_inputs_ = false;                            ///< For some matrix that it has loaded.
   std::vector<piece> pieces_;                             ///< Of the current products.
   std::vector<row_block> row_blocks_;                     ///< By thread.
   std::array<std::vector<query_range>, 2> query_ranges_;  ///< By micro-batch.

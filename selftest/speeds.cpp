@@ -9,6 +9,7 @@
 #include "base/arithmetic.hpp"
 #include "base/format_bytes.hpp"
 #include "selftest/random_matrix.hpp"
+#include "selftest/random_quantized.hpp"
 #include "selftest/rig.hpp"
 
 namespace troupe::selftest {
@@ -68,13 +69,37 @@ std::size_t weights_per_layer(const model_shape& model) {
   return count;
 }
 
+/// How the matrices are held whose products are timed.
+struct timed_weights {
+  const char* prefix = "";  ///< Of the speeds' names.
+  std::optional<quantization> format;
+
+  matrix_source source(const matrix_shape& shape) const {
+    if (!format) {
+      return random_matrix(shape, type);
+    }
+    return {.parts = {random_quantized(*format, shape.rows(), shape.inputs, 1)},
+            .gated = shape.gated,
+            .type = type};
+  }
+
+  std::size_t layer_bytes(const model_shape& model) const {
+    std::size_t bytes = 0;
+    for (const matrix_shape& shape : layer_matrices(model)) {
+      bytes +=
+          shape.rows() * (format ? format->row_bytes(shape.inputs) : size_of(type) * shape.inputs);
+    }
+    return bytes;
+  }
+};
+
 struct timed_products {
   double seconds;
   std::string device;  ///< After the warm-up, which tells what computed them.
 };
 
-timed_products time_products(const backend_factory& open, const speed_workload& work, int layers,
-                             int rows) {
+timed_products time_products(const backend_factory& open, const speed_workload& work,
+                             const timed_weights& weights, int layers, int rows) {
   struct product {
     tensor_view out;
     tensor_view in;
@@ -88,7 +113,7 @@ timed_products time_products(const backend_factory& open, const speed_workload& 
       const number_type out_type = device.tensor_type(shape.gated ? type : number_type::f32);
       products.push_back({device->allocate(rows, shape.outputs, out_type),
                           device.input(random_table(rows, shape.inputs, 1), type),
-                          device->load_matrix(random_matrix(shape, type)), shape.function});
+                          device->load_matrix(weights.source(shape)), shape.function});
     }
   }
   const double seconds = time_operations(device, single_run(rows), work, [&](step_extent extent) {
@@ -99,19 +124,22 @@ timed_products time_products(const backend_factory& open, const speed_workload& 
   return {seconds, device->description()};
 }
 
-speed weight_reading(const backend_factory& open, const speed_workload& work) {
-  const std::size_t layer_bytes = weights_per_layer(work.model) * size_of(type);
+speed weight_reading(const backend_factory& open, const speed_workload& work,
+                     const timed_weights& weights) {
+  const std::size_t layer_bytes = weights.layer_bytes(work.model);
   const auto layers = static_cast<int>(divide_up(work.working_set_bytes, layer_bytes));
   const auto bytes = static_cast<std::int64_t>(layers * layer_bytes);
-  return {"weights", bytes / time_products(open, work, layers, 1).seconds / giga, "GB/s",
+  return {fmt::format("{}weights", weights.prefix),
+          bytes / time_products(open, work, weights, layers, 1).seconds / giga, "GB/s",
           fmt::format("1 row through {}", format_bytes(bytes))};
 }
 
-speed product_rate(const backend_factory& open, const speed_workload& work) {
+speed product_rate(const backend_factory& open, const speed_workload& work,
+                   const timed_weights& weights) {
   const int rows = work.model.prompt_rows;
   const double operations = 2.0 * rows * weights_per_layer(work.model);
-  const auto [seconds, device] = time_products(open, work, 1, rows);
-  return {"products", operations / seconds / giga, "GFLOP/s",
+  const auto [seconds, device] = time_products(open, work, weights, 1, rows);
+  return {fmt::format("{}products", weights.prefix), operations / seconds / giga, "GFLOP/s",
           fmt::format("{} rows through one layer, on {}", rows, device)};
 }
 
@@ -244,8 +272,15 @@ speed_workload workload_for(bool is_accelerator) {
 }
 
 std::vector<speed> measure_speeds(const backend_factory& open, const speed_workload& work) {
-  return {weight_reading(open, work),   product_rate(open, work), decode_attention(open, work),
-          prompt_attention(open, work), sampling(open, work),     expert_reading(open, work)};
+  const timed_weights quantized{"4-bit ", quantization_named("Q4_0").format};
+  return {weight_reading(open, work, {}),
+          product_rate(open, work, {}),
+          decode_attention(open, work),
+          prompt_attention(open, work),
+          sampling(open, work),
+          expert_reading(open, work),
+          weight_reading(open, work, quantized),
+          product_rate(open, work, quantized)};
 }
 
 }  // namespace troupe::selftest

@@ -78,7 +78,8 @@ template <class V, panel_format Format, int Rows>
 }
 
 template <class V>
-void finish_row(const panel_task& task, int row, vector_pair<V> sums) {
+void finish_row(const panel_task& task, int row, const vector_pair<V>& products) {
+  vector_pair<V> sums = copy_of(products);
   const auto add = [&](const float* terms) {
     if (terms != nullptr) {
       sums = {sums.first + V::load(terms), sums.second + V::load(terms + V::lanes)};

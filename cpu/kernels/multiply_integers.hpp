@@ -56,7 +56,8 @@ struct integer_tile {
   /// Each total takes its runs in order, so a row's bits do not depend on its tile. `addends` may
   /// be null.
   [[gnu::always_inline]] void add_to(vector_pair<V>* totals, const rounded_run<Steps>* rows,
-                                     vector_pair<V> scales, const vector_pair<V>* addends) const {
+                                     const vector_pair<V>& scales,
+                                     const vector_pair<V>* addends) const {
 #pragma GCC unroll 8
     for (int row = 0; row < Rows; ++row) {
       const auto scale = V::splat(rows[row].scale);
@@ -68,7 +69,7 @@ struct integer_tile {
         total = {V::multiply_add(addends->first, sum, total.first),
                  V::multiply_add(addends->second, sum, total.second)};
       }
-      totals[row] = total;
+      copy_pair(totals[row], total);
     }
   }
 
@@ -113,7 +114,7 @@ template <class V, class Unpacker, int Steps>
       const integer_tile<V, byte_sum_for<V>(Unpacker::is_wide), Steps, 1> sums(
           run, [&](int step) { return Unpacker::step(layout, codes, first + step); });
       cursor.begin_run(layout);
-      const vector_pair<V> addends = cursor.addends;
+      const vector_pair<V> addends = copy_of(cursor.addends);
       if (layout.has_offsets) {
         sums.add_to(&total, run, cursor.scales, &addends);
       } else {
@@ -121,25 +122,36 @@ template <class V, class Unpacker, int Steps>
       }
     }
   }
-  finish_row<V>(task, 0, total);
+  finish_row<V>(task, 0, copy_of(total));
 }
 
 template <class V, byte_sum Sum, int Steps, int Rows>
-[[gnu::noinline]] void multiply_unpacked(vector_pair<V>* totals, const rounded_run<Steps>* rows,
+[[gnu::noinline]] void multiply_unpacked(vector_pair<V>* shared_totals,
+                                         const rounded_run<Steps>* rows,
                                          const unpacked_blocks<V>& weights, int runs,
                                          bool has_offsets, run_prefetcher<V>& shared_ahead) {
   run_prefetcher<V> ahead = shared_ahead;
+  vector_pair<V> totals[Rows];
+#pragma GCC unroll 8
+  for (int row = 0; row < Rows; ++row) {
+    copy_pair(totals[row], shared_totals[row]);
+  }
   const word_pair<V>* bytes = weights.bytes;
   for (int run = 0; run < runs; ++run, rows += Rows, bytes += Steps) {
     ahead.advance();
-    const integer_tile<V, Sum, Steps, Rows> sums(rows, [&](int step) { return bytes[step]; });
+    const integer_tile<V, Sum, Steps, Rows> sums(rows,
+                                                 [&](int step) { return copy_of(bytes[step]); });
     if (has_offsets) {
       sums.add_to(totals, rows, weights.scales[run], &weights.addends[run]);
     } else {
       sums.add_to(totals, rows, weights.scales[run], nullptr);
     }
   }
-  shared_ahead = ahead;
+#pragma GCC unroll 8
+  for (int row = 0; row < Rows; ++row) {
+    copy_pair(shared_totals[row], totals[row]);
+  }
+  shared_ahead.next = ahead.next;
 }
 
 /// Several rows share the unpacking.

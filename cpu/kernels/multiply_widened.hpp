@@ -50,11 +50,11 @@ private:
   template <class Action, class Level>
   [[gnu::always_inline]] void widen_with(Action action, Level level) const {
     for (int step = 0, run = 0; step * step_inputs < inputs_; ++run) {
-      const vector_pair<V> scales = unpacked_.scales[run];
+      const vector_pair<V> scales = copy_of(unpacked_.scales[run]);
       const vector_pair<V> addends =
-          layout_.has_offsets ? unpacked_.addends[run] : vector_pair<V>{};
+          layout_.has_offsets ? copy_of(unpacked_.addends[run]) : vector_pair<V>{};
       for (const int end = step + layout_.run_steps; step < end; ++step) {
-        const word_pair<V> bytes = unpacked_.bytes[step];
+        const word_pair<V> bytes = copy_of(unpacked_.bytes[step]);
 #pragma GCC unroll 4
         for (int index = 0; index < step_inputs; ++index) {
           action(step * step_inputs + index,
@@ -80,7 +80,7 @@ void multiply_widened(const panel_task& task, const coded_layout& layout) {
   const row_tiles<V> tiles{task.out.rows};
   vector_pair<V> totals[most_coded_rows];
   std::memset(totals, 0, task.out.rows * sizeof(totals[0]));
-  const auto add = [&](int row, vector_pair<V> sums) {
+  const auto add = [&](int row, const vector_pair<V>& sums) {
     totals[row] = {totals[row].first + sums.first, totals[row].second + sums.second};
   };
   panel_widener<V> panel(layout, task.panel);
@@ -95,7 +95,8 @@ void multiply_widened(const panel_task& task, const coded_layout& layout) {
       continue;
     }
     vector_pair<V> widened[panel_widener<V>::most_inputs];
-    panel.for_each_input([&](int input, vector_pair<V> weights) { widened[input] = weights; });
+    panel.for_each_input(
+        [&](int input, vector_pair<V> weights) { copy_pair(widened[input], weights); });
     const auto* steps = reinterpret_cast<const std::byte*>(widened);
     for (int index = 0; index < tiles.count; ++index) {
       const int first_row = tiles.first_row(index);

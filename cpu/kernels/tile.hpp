@@ -15,6 +15,19 @@ struct vector_pair {
   vector_of<V> second;
 };
 
+// g++ copies a whole pair in pieces of 16 bytes, and the next load of a vector then stalls.
+
+template <class Pair>
+[[gnu::always_inline]] inline void copy_pair(Pair& to, const Pair& from) {
+  to.first = from.first;
+  to.second = from.second;
+}
+
+template <class Pair>
+[[gnu::always_inline]] inline Pair copy_of(const Pair& pair) {
+  return {pair.first, pair.second};
+}
+
 /// Sums for `Rows` rows and two vectors of columns, held in registers. Matrix products and both
 /// halves of attention are made of it.
 ///

@@ -208,14 +208,14 @@ struct unpacked_blocks {
         const std::byte* codes = cursor.take(Unpacker::block_bytes);
 #pragma GCC unroll 8
         for (int step = 0; step < block_steps; ++step) {
-          bytes[block * block_steps + step] = Unpacker::step(layout, codes, step);
+          copy_pair(bytes[block * block_steps + step], Unpacker::step(layout, codes, step));
         }
         for (int step = 0; step < block_steps; step += layout.run_steps, ++run) {
           ahead.advance();
           cursor.begin_run(layout);
-          scales[run] = cursor.scales;
+          copy_pair(scales[run], cursor.scales);
           if (layout.has_offsets) {
-            addends[run] = cursor.addends;
+            copy_pair(addends[run], cursor.addends);
           }
         }
       }

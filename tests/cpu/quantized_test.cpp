@@ -163,3 +163,15 @@ TEST_CASE("panels take what the formats' files do") {
   CHECK(bytes_per_256("Q4_K") == 144 + 4);
   CHECK(bytes_per_256("Q3_K") == 110 + 4);
 }
+
+TEST_CASE("the arithmetic tells whether quantized products round their inputs") {
+  const auto arithmetic = [](const backend_factory& open) {
+    const auto device = open();
+    device->load_matrix({.parts = {random_quantized(quantization{}, 1, 32, 1)}});
+    return device->arithmetic();
+  };
+  for (const std::string& set : supported_instruction_sets()) {
+    CAPTURE(set);
+    CHECK((arithmetic(with_set(set)) == arithmetic(with_set(set, true))) == (set == "plain"));
+  }
+}

@@ -39,9 +39,11 @@ TEST_CASE("the speeds are taken over as many layers as fill the working set") {
                             .passes = 2,
                             .least_time = {}};
   const auto speeds = measure_speeds(altered_backend({.has_narrow_tensors = true}), tiny);
-  REQUIRE(speeds.size() == 6);
+  REQUIRE(speeds.size() == 8);
   CHECK_THAT(speeds[0].conditions, mentions("21.0 KiB"));
   CHECK_THAT(speeds[2].conditions, mentions("20.0 KiB"));
+  // In 4 bits a layer takes 3,040 bytes, with its scales.
+  CHECK_THAT(speeds[6].conditions, mentions("20.8 KiB"));
   for (const speed& measured : speeds) {
     CAPTURE(measured.name);
     CHECK(std::isnormal(measured.value));
