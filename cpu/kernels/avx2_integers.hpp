@@ -11,7 +11,7 @@ struct avx2_integers : avx2_vectors {
   using words [[gnu::vector_size(32)]] = std::uint32_t;
   using signed_words [[gnu::vector_size(32)]] = std::int32_t;
 
-  /// 8 sums, 2 weights, their sizes, an input, a product and the ones nearly fill the registers.
+  /// 8 sums, 2 weights, their signs, an input, a product and the ones nearly fill the registers.
   static constexpr int integer_rows = 4;
   /// Whether there is `dot_bytes(sums, unsigned bytes, signed bytes)`, which sums fours of
   /// products.
@@ -27,6 +27,9 @@ struct avx2_integers : avx2_vectors {
   }
 
   static words byte_sizes(words bytes) { return own(_mm256_abs_epi8(raw(bytes))); }
+  static words negative_bytes(words bytes) {
+    return own(_mm256_cmpgt_epi8(_mm256_setzero_si256(), raw(bytes)));
+  }
   /// Where a sign is 0, the result may be anything.
   static words times_signs(words bytes, words signs) {
     return own(_mm256_sign_epi8(raw(bytes), raw(signs)));

@@ -23,6 +23,9 @@ struct avx512_integers : avx512_vectors {
   }
 
   static words byte_sizes(words bytes) { return own(_mm512_abs_epi8(raw(bytes))); }
+  static words negative_bytes(words bytes) {
+    return own(_mm512_movm_epi8(_mm512_movepi8_mask(raw(bytes))));
+  }
   static words times_signs(words bytes, words signs) {
     return own(_mm512_mask_sub_epi8(raw(bytes), _mm512_movepi8_mask(raw(signs)),
                                     _mm512_setzero_si512(), raw(bytes)));

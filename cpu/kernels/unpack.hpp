@@ -27,6 +27,8 @@ template <class V>
 template <class V, int Bits, level_kind Levels = level_kind::centred>
 struct code_unpacker {
   static constexpr bool is_wide = Bits == 8 || Levels == level_kind::nonlinear;
+  /// Of the runs of such codes in the files that people have.
+  static constexpr int usual_steps = Bits < 4 || Bits == 6 ? block_steps / 2 : block_steps;
   static constexpr std::size_t step_bytes = sizeof(word_pair<V>);
   static constexpr std::size_t block_bytes = Bits * step_bytes;
 

@@ -9,7 +9,7 @@ namespace troupe::test {
 namespace {
 
 struct emulated_integers : kernels::avx2_integers {
-  static constexpr int integer_rows = 3;
+  static constexpr int integer_rows = 5;
   static constexpr bool has_byte_dot = true;
 
   [[gnu::noinline]] static words dot_bytes(words sums, words unsigned_bytes, words signed_bytes) {

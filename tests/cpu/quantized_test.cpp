@@ -98,29 +98,36 @@ TEST_CASE("the largest levels times the largest inputs saturate no sum") {
     const matrix_source source{.parts = {{.type = number_type::f32,
                                           .shape = {codes, uniform_rows::inputs},
                                           .quantized = std::make_shared<uniform_rows>(format)}}};
-    table in = filled_table(1, uniform_rows::inputs, 127);
-    in.append(filled_table(1, uniform_rows::inputs, -127));
-    table expected{in.rows, codes};
-    for (int code = 0; code < codes; ++code) {
-      expected.row(0)[code] = 127 * uniform_rows::inputs * format.level(code);
-      expected.row(1)[code] = -expected.row(0)[code];
+    table in;
+    table expected;
+    for (const float input : {127.0F, -127.0F, 127.0F, -127.0F, 127.0F}) {
+      in.append(filled_table(1, uniform_rows::inputs, input));
+      table sums{1, codes};
+      for (int code = 0; code < codes; ++code) {
+        sums.values[code] = input * uniform_rows::inputs * format.level(code);
+      }
+      expected.append(sums);
     }
     for (const backend_factory& open : integer_backends()) {
       CHECK(product(open, source, in).values == expected.values);
-      CHECK(product(open, source, in.slice(1, 1)).values == expected.slice(1, 1).values);
+      CHECK(product(open, source, in.slice(0, 2)).values == expected.slice(0, 2).values);
     }
   }
 }
 
-TEST_CASE("integer products have the same bits with VNNI as without, at any width") {
+TEST_CASE("integer products have the same bits with VNNI as without, in any set and any tile") {
   const std::vector<backend_factory> all = integer_backends();
+  const table in = random_table(11, 1070, 2);
   for (const auto& [name, format] : checked_quantizations) {
-    const matrix_source source{.parts = {random_quantized(format, 35, 1070, 1)}};
-    for (const int rows : {1, 11}) {
-      CAPTURE(name, rows);
-      const table in = random_table(rows, source.inputs(), 2);
-      for (std::size_t other = 1; other < all.size() && format.levels != level_kind::fp8; ++other) {
-        CHECK(product(all[other], source, in).values == product(all[0], source, in).values);
+    if (all.empty() || format.levels == level_kind::fp8) {
+      continue;
+    }
+    const matrix_source source{.parts = {random_quantized(format, 35, in.columns, 1)}};
+    const table expected = product(all[0], source, in);
+    for (const backend_factory& open : all) {
+      for (const int rows : {1, 2, 3, 4, 5, 11}) {
+        CAPTURE(name, rows);
+        CHECK(product(open, source, in.slice(0, rows)).values == expected.slice(0, rows).values);
       }
     }
   }
