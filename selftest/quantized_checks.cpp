@@ -278,6 +278,7 @@ void compare_experts(examination& exam, const quantized_case& shape) {
   std::vector<matrix_source> ups;
   std::vector<matrix_source> downs;
   std::vector<std::array<dequantized_matrix, 2>> plain;
+  plain.reserve(expert_count);
   for (int expert = 0; expert < expert_count; ++expert) {
     plain.push_back({{{ups.emplace_back(shape.source(2 * expert + 1)), held},
                       {downs.emplace_back(second.source(2 * expert + 2)), held}}});
