@@ -13,6 +13,7 @@
 #include "base/parse_number.hpp"
 #include "base/version.hpp"
 #include "cli/sizes.hpp"
+#include "cli/weight_choice.hpp"
 
 namespace troupe {
 namespace {
@@ -79,13 +80,19 @@ void add_number_type(CLI::App& app, const char* flag, std::optional<number_type>
 }
 
 void add_model_flags(CLI::App& serve, serve_options& options) {
-  serve.add_option("MODEL,--model", options.model.name, "A Hugging Face id or a folder");
+  serve.add_option("MODEL,--model", options.model.name,
+                   "A Hugging Face id, a folder, a GGUF file or REPO:QUANT");
   serve.add_option("--revision", options.model.revision, "A branch, tag or commit [main]");
   serve.add_option("--served-model-name", options.served_names, "Names for clients to use [MODEL]");
   serve.add_option("--chat-template", options.chat_template,
                    "A Jinja file, or the template itself");
   add_number_type(serve, "--dtype", options.capacity.dtype, scaled_types::refused,
                   "auto (as stored), float32, bfloat16 or float16");
+  add_value(serve, "-q,--quantization", "METHOD", "int8, int4 or fp8: quantize while loading [off]",
+            [&](const std::string& text) {
+              check_quantization_name(text);
+              options.quantization = text;
+            });
 }
 
 /// Takes vLLM's JSON list as well as a bare origin. An origin holds none of JSON's punctuation,

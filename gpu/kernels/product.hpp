@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include "base/operation_params.hpp"
+#include "gpu/kernels/weights_view.hpp"
 
 namespace troupe::gpu {
 
@@ -21,11 +22,11 @@ struct product_finish {
   bool gated = false;
 };
 
-/// Each sum runs through the inputs in ascending order, whatever the tile.
+/// The order of a sum does not depend on the tile.
 struct product_job {
   tensor_view out;
   tensor_view in;
-  tensor_view weights;  ///< A row per sum, of the type of `in`.
+  weights_view weights;  ///< Of the type of `in`.
   product_finish finish;
 
   /// Whether 16-byte copies and tensor cores can take it.
@@ -66,8 +67,8 @@ struct grouped_job {
     const int first = group.matrix * all.weights.rows;
     product_finish finish = all.finish;
     finish.bias = finish.bias != nullptr ? finish.bias + first : nullptr;
-    return {all.out.slice(group.first_row, group.rows), all.in,
-            all.weights.slice(first, all.weights.rows), finish};
+    return {all.out.slice(group.first_row, group.rows), all.in, all.weights.matrix(group.matrix),
+            finish};
   }
 
   constexpr int input_row(const row_group& group, int row) const {
@@ -101,6 +102,10 @@ void enqueue(cudaStream_t stream, const compare_job& job);
 /// These take regular jobs only.
 void enqueue_tiled(cudaStream_t stream, const product_job& job);
 void enqueue_tiled(cudaStream_t stream, const grouped_job& job);
+
+/// What `enqueue_tiled` does with quantized weights.
+void enqueue_packed(cudaStream_t stream, const product_job& job);
+void enqueue_packed(cudaStream_t stream, const grouped_job& job);
 
 void enqueue_plain(cudaStream_t stream, const product_job& job);
 void enqueue_plain(cudaStream_t stream, const grouped_job& job);

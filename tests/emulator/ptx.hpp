@@ -20,6 +20,12 @@ inline void copy_async(void* shared, const void* global, bool is_present) {
   emulator::start_copy(shared, global, is_present);
 }
 
+inline void copy_async_if(bool is_wanted, void* shared, const void* global) {
+  if (is_wanted) {
+    emulator::start_copy(shared, global, true);
+  }
+}
+
 inline void commit_copies() {
   emulator::commit_copies();
 }
@@ -49,6 +55,16 @@ std::uint32_t pack(float low, float high) {
   static_assert(Type != number_type::f32);
   const auto narrow = Type == number_type::f16 ? to_f16 : to_bf16;
   return narrow(low) | static_cast<std::uint32_t>(narrow(high)) << 16;
+}
+
+template <number_type Type>
+std::uint32_t multiply_add_pairs(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
+  static_assert(Type != number_type::f32);
+  return emulator::multiply_add_pairs(Type, a, b, c);
+}
+
+inline std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+  return emulator::permute_bytes(low, high, picks);
 }
 
 inline float widen_f16(std::uint16_t bits) {
