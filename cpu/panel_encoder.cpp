@@ -26,7 +26,7 @@ void panel_encoder::encode(std::byte* panel, const matrix_reader& reader,
   transpose_codes();
   next_ = panel;
   for (int block = 0, group = 0; block * block_inputs < padded_inputs_; ++block) {
-    write_codes(block);
+    format_.levels == level_kind::fp8 ? write_fp8(block) : write_codes(block);
     for (; group < format_.groups((block + 1) * block_inputs); ++group) {
       write_factors(group);
     }
@@ -47,7 +47,7 @@ void panel_encoder::read_rows(const matrix_reader& reader, std::array<row_range,
   }
 }
 
-/// The codes of columns that pad the panel are left as they were, since their scales are 0.
+/// Codes that pad the panel may be any, since their scales or their inputs are 0.
 void panel_encoder::transpose_codes() {
   std::vector<const std::byte*> rows;
   rows.reserve(columns_.size());
@@ -89,6 +89,21 @@ void panel_encoder::write_codes(int block) {
       }
     }
     lower_bits += width;
+  }
+}
+
+void panel_encoder::write_fp8(int block) {
+  const std::size_t width = columns_.size();
+  const auto* from =
+      reinterpret_cast<const std::byte*>(steps_.data()) + width * block_inputs * block;
+  std::byte* to = std::exchange(next_, next_ + width * block_inputs);
+  for (int step = 0; step < block_steps; ++step, to += width * step_inputs) {
+    for (std::size_t column = 0; column < width; ++column) {
+#pragma GCC unroll 4
+      for (int input = 0; input < step_inputs; ++input) {
+        to[input * width + column] = *from++;
+      }
+    }
   }
 }
 

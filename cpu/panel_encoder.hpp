@@ -24,6 +24,7 @@ private:
   void read_rows(const matrix_reader& reader, std::array<row_range, 2> rows);
   void transpose_codes();
   void write_codes(int block);
+  void write_fp8(int block);
   void write_factors(int group);
 
   using row_parts = quantized_rows::row_to_write;

@@ -8,6 +8,7 @@
 // Each of those has a number for each of the panel's outputs. A step of codes has a word for each
 // output, with the bytes of four inputs. Narrower codes are cut into planes of 4, 2 and 1 bits, the
 // lowest bits in the widest plane, and the bytes of a plane are shared by consecutive steps.
+// In fp8, which is never summed in integers, a step has its inputs one after another.
 
 #include <cstddef>
 #include <cstdint>

@@ -32,35 +32,35 @@ public:
   template <class Action>
   [[gnu::always_inline]] void for_each_input(Action action) const {
     if (layout_.format.levels == level_kind::fp8) {
-      widen_with(action, [](words_of<V> bytes, int index) {
-        // The sign, exponent and mantissa go to an f32's, whose exponent has a bias of 120 more.
-        const auto on_top = reinterpret_cast<typename V::signed_words>(bytes << (24 - 8 * index));
-        const auto fields = reinterpret_cast<words_of<V>>(on_top >> 4) & 0x87f00000;
-        return reinterpret_cast<vector_of<V>>(fields) * 0x1p120F;
+      widen_with(action, 256, [](const word_pair<V>& step, int index) {
+        const std::byte* codes = reinterpret_cast<const std::byte*>(&step) + index * 2 * V::lanes;
+        return vector_pair<V>{V::load_fp8(codes), V::load_fp8(codes + V::lanes)};
       });
     } else {
       const auto centre = static_cast<std::uint32_t>(layout_.centre);
-      widen_with(action, [centre](words_of<V> bytes, int index) {
-        return to_floats<V>(((bytes >> (8 * index)) & 0xff) - centre);
+      widen_with(action, 1, [centre](const word_pair<V>& step, int index) {
+        return vector_pair<V>{to_floats<V>(((step.first >> (8 * index)) & 0xff) - centre),
+                              to_floats<V>(((step.second >> (8 * index)) & 0xff) - centre)};
       });
     }
   }
 
 private:
-  template <class Action, class Level>
-  [[gnu::always_inline]] void widen_with(Action action, Level level) const {
+  /// `levels_of(step, index)` gives those of one of a step's inputs, in multiples of `unit`.
+  template <class Action, class Levels>
+  [[gnu::always_inline]] void widen_with(Action action, float unit, Levels levels_of) const {
     for (int step = 0, run = 0; step * step_inputs < inputs_; ++run) {
-      const vector_pair<V> scales = copy_of(unpacked_.scales[run]);
+      const vector_pair<V> scales = {unpacked_.scales[run].first * unit,
+                                     unpacked_.scales[run].second * unit};
       const vector_pair<V> addends =
           layout_.has_offsets ? copy_of(unpacked_.addends[run]) : vector_pair<V>{};
       for (const int end = step + layout_.run_steps; step < end; ++step) {
-        const word_pair<V> bytes = copy_of(unpacked_.bytes[step]);
 #pragma GCC unroll 4
         for (int index = 0; index < step_inputs; ++index) {
+          const vector_pair<V> levels = levels_of(unpacked_.bytes[step], index);
           action(step * step_inputs + index,
-                 vector_pair<V>{
-                     V::multiply_add(level(bytes.first, index), scales.first, addends.first),
-                     V::multiply_add(level(bytes.second, index), scales.second, addends.second)});
+                 vector_pair<V>{V::multiply_add(levels.first, scales.first, addends.first),
+                                V::multiply_add(levels.second, scales.second, addends.second)});
         }
       }
     }
