@@ -40,7 +40,7 @@ struct run_signs {
       bytes = V::byte_sizes(bytes);
       sum = V::add_halves(sum, V::multiply_bytes(bytes, mask));
     };
-#pragma GCC unroll 8
+    TROUPE_UNROLL
     for (int step = 0; step < Steps; ++step) {
       take(weights[step].first, masks[step].first, negatives.first);
       take(weights[step].second, masks[step].second, negatives.second);
@@ -59,7 +59,7 @@ struct integer_tile {
   template <class Weights>
   [[gnu::always_inline]] integer_tile(const rounded_run<Steps>* rows, Weights weights,
                                       const run_signs<V, Steps>* signs = nullptr) {
-#pragma GCC unroll 8
+    TROUPE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       if constexpr (Sum == byte_sum::with_flips) {
         copy_pair(sums[row], signs->start);
@@ -68,15 +68,12 @@ struct integer_tile {
         sums[row] = {start, start};
       }
     }
-// With a sanitizer's checks in each copy, unrolling would take minutes to compile.
-#ifndef __SANITIZE_ADDRESS__
-#pragma GCC unroll 8
-#endif
+    TROUPE_UNROLL
     for (int step = 0; step < Steps; ++step) {
       const word_pair<V> bytes = weights(step);
       const word_pair<V> masks =
           Sum == byte_sum::with_flips ? copy_of(signs->masks[step]) : word_pair<V>{};
-#pragma GCC unroll 8
+      TROUPE_UNROLL
       for (int row = 0; row < Rows; ++row) {
         const words_of<V> inputs = splat(rows[row].codes[step]);
         sums[row].first = add_products(sums[row].first, bytes.first, inputs ^ masks.first);
@@ -88,7 +85,7 @@ struct integer_tile {
   /// Each total takes its runs in order, so a row's bits do not depend on its tile.
   [[gnu::always_inline]] void add_to(vector_pair<V>* totals, const rounded_run<Steps>* rows,
                                      const vector_pair<V>& scales) const {
-#pragma GCC unroll 8
+    TROUPE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       const auto scale = V::splat(rows[row].scale);
       auto& [first, second] = totals[row];
@@ -100,7 +97,7 @@ struct integer_tile {
   [[gnu::always_inline]] static void add_offsets(vector_pair<V>* totals,
                                                  const rounded_run<Steps>* rows,
                                                  const vector_pair<V>& addends) {
-#pragma GCC unroll 8
+    TROUPE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       const auto sum = V::splat(rows[row].sum);
       auto& [first, second] = totals[row];

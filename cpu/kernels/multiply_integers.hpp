@@ -8,7 +8,12 @@
 namespace troupe::kernels {
 
 /// So few rows unpack the weights in registers, as they come from memory.
+#ifdef __SANITIZE_ADDRESS__
+constexpr int most_fused_rows =
+    1;  // Each takes a sanitizer long to compile, and has the same bits.
+#else
 constexpr int most_fused_rows = 4;
+#endif
 
 template <class V, class Unpacker, int Rows>
 [[gnu::noinline]] void multiply_fused(const panel_task& task, const coded_layout& layout) {
@@ -21,7 +26,7 @@ template <class V, class Unpacker, int Rows>
   vector_pair<V> totals[Rows] = {};
   for (int block = 0; block < layout.blocks; ++block) {
     const std::byte* codes = cursor.take(Unpacker::block_bytes);
-#pragma GCC unroll 2
+    TROUPE_UNROLL
     for (int first = 0; first < block_steps; first += steps, rows += Rows) {
       ahead.advance();
       const integer_tile<V, sum, steps, Rows> sums(
@@ -33,7 +38,7 @@ template <class V, class Unpacker, int Rows>
       }
     }
   }
-#pragma GCC unroll 4
+  TROUPE_UNROLL
   for (int row = 0; row < Rows; ++row) {
     finish_row<V>(task, row, copy_of(totals[row]));
   }
@@ -47,7 +52,7 @@ template <class V, byte_sum Sum, int Steps, int Rows>
                                          bool has_offsets, run_prefetcher<V>& shared_ahead) {
   run_prefetcher<V> ahead = shared_ahead;
   vector_pair<V> totals[Rows];
-#pragma GCC unroll 8
+  TROUPE_UNROLL
   for (int row = 0; row < Rows; ++row) {
     copy_pair(totals[row], shared_totals[row]);
   }
@@ -61,7 +66,7 @@ template <class V, byte_sum Sum, int Steps, int Rows>
       sums.add_offsets(totals, rows, weights.addends[run]);
     }
   }
-#pragma GCC unroll 8
+  TROUPE_UNROLL
   for (int row = 0; row < Rows; ++row) {
     copy_pair(shared_totals[row], totals[row]);
   }

@@ -55,7 +55,7 @@ private:
       const vector_pair<V> addends =
           layout_.has_offsets ? copy_of(unpacked_.addends[run]) : vector_pair<V>{};
       for (const int end = step + layout_.run_steps; step < end; ++step) {
-#pragma GCC unroll 4
+        TROUPE_UNROLL
         for (int index = 0; index < step_inputs; ++index) {
           const vector_pair<V> levels = levels_of(unpacked_.bytes[step], index);
           action(step * step_inputs + index,

@@ -6,6 +6,13 @@
 #include "cpu/kernels/coded_layout.hpp"
 #include "cpu/kernels/tile.hpp"
 
+// With a sanitizer's checks in each copy, unrolling would take minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define TROUPE_UNROLL
+#else
+#define TROUPE_UNROLL _Pragma("GCC unroll 8")
+#endif
+
 namespace troupe::kernels {
 
 template <class V>
@@ -208,7 +215,7 @@ struct unpacked_blocks {
       run_prefetcher<V> ahead = shared_ahead;
       for (int block = 0, run = 0, end = blocks; block < end; ++block) {
         const std::byte* codes = cursor.take(Unpacker::block_bytes);
-#pragma GCC unroll 8
+        TROUPE_UNROLL
         for (int step = 0; step < block_steps; ++step) {
           copy_pair(bytes[block * block_steps + step], Unpacker::step(layout, codes, step));
         }
