@@ -6,6 +6,13 @@
 #include "cpu/kernels/coded_layout.hpp"
 #include "cpu/kernels/tile.hpp"
 
+// With a sanitizer's checks in each copy, unrolling would take minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define TROUPE_UNROLL
+#else
+#define TROUPE_UNROLL _Pragma("GCC unroll 8")
+#endif
+
 namespace troupe::kernels {
 
 template <class V>
@@ -27,6 +34,8 @@ template <class V>
 template <class V, int Bits, level_kind Levels = level_kind::centred>
 struct code_unpacker {
   static constexpr bool is_wide = Bits == 8 || Levels == level_kind::nonlinear;
+  /// Of the runs of such codes in the files that people have.
+  static constexpr int usual_steps = Bits < 4 || Bits == 6 ? block_steps / 2 : block_steps;
   static constexpr std::size_t step_bytes = sizeof(word_pair<V>);
   static constexpr std::size_t block_bytes = Bits * step_bytes;
 
@@ -206,16 +215,16 @@ struct unpacked_blocks {
       run_prefetcher<V> ahead = shared_ahead;
       for (int block = 0, run = 0, end = blocks; block < end; ++block) {
         const std::byte* codes = cursor.take(Unpacker::block_bytes);
-#pragma GCC unroll 8
+        TROUPE_UNROLL
         for (int step = 0; step < block_steps; ++step) {
-          bytes[block * block_steps + step] = Unpacker::step(layout, codes, step);
+          copy_pair(bytes[block * block_steps + step], Unpacker::step(layout, codes, step));
         }
         for (int step = 0; step < block_steps; step += layout.run_steps, ++run) {
           ahead.advance();
           cursor.begin_run(layout);
-          scales[run] = cursor.scales;
+          copy_pair(scales[run], cursor.scales);
           if (layout.has_offsets) {
-            addends[run] = cursor.addends;
+            copy_pair(addends[run], cursor.addends);
           }
         }
       }
