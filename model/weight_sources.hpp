@@ -13,6 +13,16 @@ namespace troupe {
 /// A decoder's weights, as the checkpoint or as a backend holds each kind of them.
 template <class Matrix, class Stack, class Norm, class Vector>
 struct weight_set {
+  /// See `latent_spec`. The stacks have a matrix for each head.
+  struct latent_parts {
+    Matrix query_down;
+    Norm query_norm;
+    Matrix key_down;
+    Norm key_norm;
+    Stack absorbed_keys;
+    Stack absorbed_values;
+  };
+
   struct layer {
     Norm attention_norm;
     Matrix qkv;
@@ -29,6 +39,7 @@ struct weight_set {
     Stack experts_up;
     Stack experts_down;
     Vector sinks;
+    latent_parts latent;
   };
 
   Matrix token_embedding;
@@ -81,13 +92,19 @@ void for_each_matrix(Sources& sources, const Visit& visit) {
   offer(sources.output, matrix_role::logits);
   for (layer = 0; *layer < std::ssize(sources.layers); ++*layer) {
     auto& each = sources.layers[*layer];
-    for (auto* matrix : {&each.qkv, &each.attention_output, &each.up, &each.down}) {
+    for (auto* matrix : {&each.qkv, &each.attention_output, &each.up, &each.down,
+                         &each.latent.query_down, &each.latent.key_down}) {
       offer(*matrix);
     }
     offer(each.router, matrix_role::sensitive);
     for (std::size_t expert = 0; expert < each.experts_up.size(); ++expert) {
       offer(each.experts_up[expert]);
       offer(each.experts_down[expert]);
+    }
+    for (auto* stack : {&each.latent.absorbed_keys, &each.latent.absorbed_values}) {
+      for (auto& matrix : *stack) {
+        offer(matrix, matrix_role::sensitive);
+      }
     }
   }
 }
