@@ -4,6 +4,7 @@
 
 #include "selftest/operation_checks.hpp"
 #include "selftest/random_matrix.hpp"
+#include "selftest/random_quantized.hpp"
 #include "selftest/rig.hpp"
 
 namespace troupe::selftest {
@@ -17,6 +18,7 @@ struct head_product_case {
   matrix_shape matrix;
   number_type type = f32;
   number_type out_type = f32;
+  const char* format = nullptr;  ///< One of `checked_quantizations`, if any.
 };
 
 /// By `linear`, head after head.
@@ -53,6 +55,9 @@ void check_linear_by_head(examination& exam) {
       {9, 2, {20, 32}, bf16, bf16},
       {65, 3, {17, 40}, f16, f16},
       {257, 2, {9, 16}, bf16},
+      {2, 3, {19, 520}, f16, f16, "Q4_K"},
+      {257, 2, {9, 32}, bf16, f32, "fp8 in blocks"},
+      {3, 2, {5, 33}, f32, f32, "Q8_0"},
   };
   if (exam.is_full()) {
     // DeepSeek-V3's two products, on one of eight ranks.
@@ -69,6 +74,10 @@ void check_linear_by_head(examination& exam) {
     std::vector<matrix_source> sources(shape.heads);
     for (int head = 0; head < shape.heads; ++head) {
       sources[head] = random_matrix(shape.matrix, shape.type, head + 2);
+      if (shape.format != nullptr) {
+        sources[head].parts = {random_quantized(quantization_named(shape.format).format,
+                                                shape.matrix.outputs, shape.matrix.inputs, head)};
+      }
     }
     const table in = random_table(shape.rows, shape.heads * shape.matrix.inputs, 1);
     const auto heads = device->load_experts(sources);
