@@ -19,7 +19,9 @@ constexpr int tile_strips = warp_strips * tile_threads / warp_threads;
 constexpr int least_stretch = 4;
 constexpr int most_stretches = 16;
 
-/// The stages of the largest format fit the 99 KiB that the smallest supported GPU grants a block.
+/// What the smallest supported GPU grants a block. The stages of the largest format fit it.
+constexpr std::size_t most_shared_bytes = 99 << 10;
+
 template <int Rows, int Stages, int Blocks>
 struct packed_tiling {
   static constexpr int sums = tile_strips * strip_rows;
@@ -324,7 +326,7 @@ void launch_tiles(cudaStream_t stream, const grouped_job& products) {
   launch(weights.type == number_type::f16 ? packed_product<number_type::f16, Tiling>
                                           : packed_product<number_type::bf16, Tiling>,
          {dim3(tiles, splits ? stretches : 1), tile_threads,
-          std::max(ring_bytes, std::size_t{parked_bytes<Tiling>})},
+          std::max(ring_bytes, std::size_t{parked_bytes<Tiling>}), most_shared_bytes},
          stream,
          packed_job{products, byte_rule(weights.layout.format, weights.type), stretch,
                     splits ? stretch : slices});
