@@ -3,6 +3,7 @@
 // block, so that all multiprocessors read weights, and the bits stay the same.
 
 #include <algorithm>
+#include <type_traits>
 
 #include "gpu/kernels/launch.cuh"
 #include "gpu/kernels/product_tile.cuh"
@@ -30,8 +31,14 @@ struct packed_tiling {
   static constexpr int blocks = Blocks;  ///< That the registers of a multiprocessor suffice for.
   static constexpr int weight_parts = warp_strips;
   static constexpr int input_parts = Rows / 8;
+  /// The highest tile's two sets of sums leave few, so it works out again what others keep.
+  static constexpr bool is_short_of_registers = Rows > 32;
 
   using input_tile = shared_tile<Rows, slice_columns>;
+  using input_sources =
+      std::conditional_t<!is_short_of_registers,
+                         typename input_tile::template own_sources<tile_threads>,
+                         typename input_tile::template pooled_sources<tile_threads>>;
   using warp_sums = float[weight_parts][input_parts][4];
 
   /// The inputs, and then a slice of each strip.
@@ -251,26 +258,50 @@ __device__ bool join_stretches(typename Tiling::warp_sums& totals, const packed_
   return true;
 }
 
-template <number_type Type, class Tiling>
-__device__ void multiply_packed_tile(const packed_job& job, const row_group& group,
-                                     tile_place place) {
-  using input_tile = typename Tiling::input_tile;
-  const product_job part = job.products.part(group);
-  const strip_layout& layout = job.products.all.weights.layout;
-  const int first_sum = place.sum + warp_index() * warp_strips * strip_rows;
-  const bool has_sums = first_sum < part.weights.rows;
-  const gathered_inputs<input_tile> fetch_inputs(job.products, group, place.row);
-  const strip_multiplier<Type, Tiling> strips(job, part.weights, first_sum);
-  const auto memory_of = [&](int stage) {
-    return ptx::shared_memory() + stage * Tiling::stage_bytes(layout);
-  };
+/// A tile of the table may be higher than ours, and then takes several blocks.
+template <class Tiling>
+constexpr int blocks_per_tile(const grouped_job& job) {
+  return divide_up(job.tiles.rows, Tiling::rows) * divide_up(job.all.weights.rows, Tiling::sums);
+}
 
+struct own_tile {
+  row_group group;  ///< Without rows if the block is left over.
+  int first_row = 0;
+  int first_sum = 0;  ///< Of the warp.
+};
+
+template <class Tiling>
+__device__ own_tile find_tile(const grouped_job& job) {
+  const int blocks = blocks_per_tile<Tiling>(job);
+  const row_group group = job.tiles.groups != nullptr ? job.tiles.groups[block_index() / blocks]
+                                                      : row_group{.rows = job.all.in.rows};
+  if (group.rows == 0) {
+    return {};
+  }
+  const tile_place place = place_of<Tiling>(block_index() - group.first_tile * blocks, group.rows);
+  if (place.sum >= job.all.weights.rows) {
+    return {};
+  }
+  return {group, place.row, place.sum + warp_index() * warp_strips * strip_rows};
+}
+
+/// Adds up the block's stretches.
+template <number_type Type, class Tiling>
+__device__ void multiply_stretches(typename Tiling::warp_sums& totals, const packed_job& job,
+                                   const own_tile& tile,
+                                   const strip_multiplier<Type, Tiling>& strips) {
+  using input_tile = typename Tiling::input_tile;
+  const weights_view& weights = job.products.all.weights;
+  const gathered_inputs<input_tile, typename Tiling::input_sources> fetch_inputs(
+      job.products, tile.group, tile.first_row);
+  const auto memory_of = [&](int stage) {
+    return ptx::shared_memory() + stage * Tiling::stage_bytes(weights.layout);
+  };
   const int first_slice = static_cast<int>(blockIdx.y) * job.block_slices;
-  typename Tiling::warp_sums totals = {};
   typename Tiling::warp_sums sums = {};
   int stretch_end = job.stretch;
   run_rounds<Tiling::stages>(
-      min(job.block_slices, layout.slices - first_slice),
+      min(job.block_slices, weights.layout.slices - first_slice),
       [&](int round, int stage) {
         strips.fetch(memory_of(stage), first_slice + round);
         fetch_inputs(*reinterpret_cast<input_tile*>(memory_of(stage)),
@@ -281,35 +312,31 @@ __device__ void multiply_packed_tile(const packed_job& job, const row_group& gro
           end_stretch<Tiling>(totals, sums);
           stretch_end += job.stretch;
         }
-        if (has_sums) {
+        if (tile.first_sum < weights.rows) {
           strips.multiply(sums, memory_of(stage), first_slice + round);
         }
       });
   end_stretch<Tiling>(totals, sums);
-  if (gridDim.y == 1 || join_stretches<Tiling>(totals, part.weights.room, group.rows - place.row)) {
-    strips.leave_units(totals);
-    store_sums<Tiling>(part, totals, first_sum, place.row);
-  }
-}
-
-/// A tile of the table may be higher than ours, and then takes several blocks.
-template <class Tiling>
-constexpr int blocks_per_tile(const grouped_job& job) {
-  return divide_up(job.tiles.rows, Tiling::rows) * divide_up(job.all.weights.rows, Tiling::sums);
 }
 
 template <number_type Type, class Tiling>
 __global__ void __launch_bounds__(tile_threads, Tiling::blocks) packed_product(packed_job job) {
-  const tile_table& tiles = job.products.tiles;
-  const int blocks = blocks_per_tile<Tiling>(job.products);
-  const row_group group = tiles.groups != nullptr ? tiles.groups[block_index() / blocks]
-                                                  : row_group{.rows = job.products.all.in.rows};
-  if (group.rows == 0) {
+  const weights_view& weights = job.products.all.weights;
+  own_tile tile = find_tile<Tiling>(job.products);
+  if (tile.group.rows == 0) {
     return;
   }
-  const tile_place place = place_of<Tiling>(block_index() - group.first_tile * blocks, group.rows);
-  if (place.sum < job.products.all.weights.rows) {
-    multiply_packed_tile<Type, Tiling>(job, group, place);
+  const strip_multiplier<Type, Tiling> strips(job, weights.matrix(tile.group.matrix),
+                                              tile.first_sum);
+  typename Tiling::warp_sums totals = {};
+  multiply_stretches(totals, job, tile, strips);
+  if constexpr (Tiling::is_short_of_registers) {
+    tile = find_tile<Tiling>(job.products);
+  }
+  if (gridDim.y == 1 ||
+      join_stretches<Tiling>(totals, weights.room, tile.group.rows - tile.first_row)) {
+    strips.leave_units(totals);
+    store_sums<Tiling>(job.products.part(tile.group), totals, tile.first_sum, tile.first_row);
   }
 }
 

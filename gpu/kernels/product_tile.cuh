@@ -24,7 +24,7 @@ __device__ tile_place place_of(int block, int rows) {
 }
 
 /// Fetches a tile's rows of a group, wherever they lie in the input.
-template <class Tile>
+template <class Tile, class Sources = typename Tile::template own_sources<tile_threads>>
 class gathered_inputs {
 public:
   __device__ gathered_inputs(const grouped_job& job, const row_group& group, int first_row)
@@ -40,7 +40,7 @@ public:
 
 private:
   tensor_view in_;
-  typename Tile::template own_sources<tile_threads> sources_;
+  Sources sources_;
 };
 
 /// Calls `fetch(round, stage)` ahead of `multiply(round, stage)`, so that all other stages are

@@ -68,18 +68,38 @@ struct shared_tile {
       }
     }
 
+    __device__ int row(int index) const { return rows[index]; }
+
     int rows[count];
   };
 
-  /// As `fetch`, for rows that lie anywhere.
+  /// The same in one register: the lanes that fetch the same rows know one each.
   template <int Threads>
-  __device__ void gather(const own_sources<Threads>& sources, const std::uint16_t* from, int stride,
+  struct pooled_sources {
+    static_assert(own_sources<Threads>::count <= row_chunks && row_chunks <= warp_threads);
+
+    template <class SourceOf>
+    __device__ explicit pooled_sources(SourceOf source_of)
+        : known(
+              source_of(thread_index() / row_chunks + thread_index() % own_sources<Threads>::count *
+                                                          own_sources<Threads>::rows_at_once)) {}
+
+    __device__ int row(int index) const {
+      return __shfl_sync(whole_warp, known, index, row_chunks);
+    }
+
+    int known;
+  };
+
+  /// As `fetch`, for rows that lie anywhere.
+  template <int Threads, class Sources>
+  __device__ void gather(const Sources& sources, const std::uint16_t* from, int stride,
                          int present_columns) {
     const int column = thread_index() % row_chunks * chunk_numbers;
     std::uint16_t* to = numbers + thread_index() / row_chunks * pitch + column;
 #pragma unroll
     for (int i = 0; i < own_sources<Threads>::count; ++i) {
-      const int row = sources.rows[i];
+      const int row = sources.row(i);
       ptx::copy_async(to + i * own_sources<Threads>::rows_at_once * pitch,
                       from + static_cast<std::size_t>(max(row, 0)) * stride + column,
                       row >= 0 && column < present_columns);
