@@ -159,7 +159,8 @@ TROUPE_FIELDS(sampling_params, x.logit_bias, x.penalty, x.temperature, x.min_p, 
 TROUPE_FIELDS(token_logprob, x.token, x.logprob)
 TROUPE_FIELDS(sampled_token, x.token, x.logprob, x.top, x.rank, x.logits, x.hidden_state)
 TROUPE_FIELDS(sequence_id, x.stream, x.choice)
-TROUPE_FIELDS(cache_scope, x.salt, x.private_name, x.adapter)
+TROUPE_FIELDS(image_mark, x.position, x.digest)
+TROUPE_FIELDS(cache_scope, x.salt, x.private_name, x.adapter, x.images)
 TROUPE_FIELDS(token_window, x.keep, x.size, x.dropped)
 TROUPE_FIELDS(window_ring, x.window, x.block_tokens, x.fixed_blocks)
 TROUPE_FIELDS(window_need, x.shape, x.revision, x.max_length)
@@ -178,10 +179,25 @@ TROUPE_FIELDS(guide_spec, x.is_constrained, x.constraint, x.reasoning, x.min_tok
               x.bad_words)
 TROUPE_FIELDS(sequence_owner, x.priority, x.tenant)
 TROUPE_FIELDS(pooled_input, x.is_set, x.is_whole, x.sees_ahead, x.token_types)
+TROUPE_FIELDS(placed_piece, x.position, x.grid.rows, x.grid.columns)
+
+/// Copies of a message share the features, which never change.
+template <class Inspector>
+auto inspect(Inspector& visit, placed_image& x) {
+  const auto name = caf::meta::type_name("placed_image");
+  if constexpr (Inspector::reads_state) {
+    return visit(name, x.pieces, x.has_grid_positions, *x.features);
+  } else {
+    const auto features = std::make_shared<std::vector<float>>();
+    x.features = features;
+    return visit(name, x.pieces, x.has_grid_positions, *features);
+  }
+}
+
 TROUPE_FIELDS(sequence_spec, x.id, x.sibling, x.beams, x.owner, x.tokens, x.prompt_length,
               x.max_length, x.end_tokens, x.sampling, x.unscored_rows, x.scoring, x.credit_rows,
               x.guide, x.scope, x.adapter, x.context, x.is_kept, x.window, x.context_revision,
-              x.split, x.pooled)
+              x.split, x.pooled, x.images)
 TROUPE_FIELDS(credit, x.sequence, x.allowed_length)
 TROUPE_FIELDS(beam_step, x.parent, x.token)
 TROUPE_FIELDS(beam_turn, x.first, x.steps)

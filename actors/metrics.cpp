@@ -115,6 +115,10 @@ struct metrics::instruments : model_registry {
       counter("vllm:prefix_cache_queries_total", "Prompt tokens of finished requests.");
   Counter& cached_tokens =
       counter("vllm:prefix_cache_hits_total", "Those of them that were not computed anew.");
+  std::mutex catching_up;  ///< With the two that are counted elsewhere.
+  Counter& asked_images = counter("vllm:mm_cache_queries_total", "Images in prompts.");
+  Counter& found_images =
+      counter("vllm:mm_cache_hits_total", "Those of them that were not encoded anew.");
   Counter& loaded_tokens =
       counter("vllm:external_prefix_cache_hits_total", "Tokens that were loaded from a tier.");
   Counter& split_tokens =
@@ -235,7 +239,13 @@ void metrics::record_failure(error_kind kind) {
   instruments_->failures.Add({{"reason", label_of(kind)}}).Increment();
 }
 
-std::string metrics::text() const {
+std::string metrics::text(image_counts images) const {
+  const std::scoped_lock lock(instruments_->catching_up);
+  const auto raise_to = [](Counter& counter, std::int64_t total) {
+    counter.Increment(std::max(0.0, static_cast<double>(total) - counter.Value()));
+  };
+  raise_to(instruments_->asked_images, images.asked);
+  raise_to(instruments_->found_images, images.found);
   return instruments_->text();
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "base/image_reader.hpp"
 #include "base/time.hpp"
 #include "engine/scheduler.hpp"
 #include "engine/stream_event.hpp"
@@ -38,7 +39,8 @@ public:
   void record_summary(const stream_summary& summary);
   void record_failure(error_kind kind);
 
-  std::string text() const;
+  /// The images are those of all time.
+  std::string text(image_counts images) const;
 
 private:
   struct instruments;

@@ -6,12 +6,16 @@
 
 #include "actors/stream_route.hpp"
 #include "base/keyed_random.hpp"
+#include "engine/prompt_images.hpp"
 
 namespace troupe {
 namespace {
 
 constexpr int threads_per_lane = 2;
 constexpr std::size_t max_waiting_bytes_per_lane = std::size_t{128} << 20;
+/// Most of them wait, for a download or for the vision tower.
+constexpr int threads_for_images = 8;
+constexpr std::size_t max_waiting_image_bytes = std::size_t{512} << 20;
 /// Takes some tens of milliseconds to tokenize.
 constexpr std::size_t long_request_bytes = std::size_t{128} << 10;
 
@@ -55,33 +59,44 @@ prompt_encoders::prompt_encoders(const served_model& model)
       seed_(random_bits()),
       short_requests_(threads_per_lane, max_waiting_bytes_per_lane),
       long_requests_(threads_per_lane, max_waiting_bytes_per_lane),
-      constrained_requests_(threads_per_lane, max_waiting_bytes_per_lane) {}
+      constrained_requests_(threads_per_lane, max_waiting_bytes_per_lane),
+      requests_with_images_(model.images != nullptr ? threads_for_images : 0,
+                            max_waiting_image_bytes) {}
+
+job_queue& prompt_encoders::lane_for(const generation_request& request, std::size_t size_bytes) {
+  if (model_.images != nullptr && std::ranges::any_of(request.prompts, may_have_images)) {
+    return requests_with_images_;
+  }
+  if (may_compile_grammar(request)) {
+    return constrained_requests_;
+  }
+  return size_bytes > long_request_bytes ? long_requests_ : short_requests_;
+}
 
 void prompt_encoders::encode(stream_id stream, generation_request request,
                              std::shared_ptr<stream_route> route, const std::stop_token& abandoned,
                              const std::function<void(outcome)>& done) {
   const std::size_t size = size_bytes(request);
-  job_queue& lane = may_compile_grammar(request) ? constrained_requests_
-                    : size > long_request_bytes  ? long_requests_
-                                                 : short_requests_;
+  job_queue& lane = lane_for(request, size);
   const bool taken = lane.submit(size, [this, stream, request = std::move(request),
                                         route = std::move(route), abandoned, done] {
     if (!abandoned.stop_requested()) {
-      done(build(stream, request, *route));
+      done(build(stream, request, *route, abandoned));
     }
   });
   if (!taken) {
-    done(error_info{error_kind::queue_full,
-                    "too much text waits to be tokenized; try again shortly"});
+    done(error_info{error_kind::queue_full, "too many prompts wait to be read; try again shortly"});
   }
 }
 
 prompt_encoders::outcome prompt_encoders::build(stream_id stream, const generation_request& request,
-                                                stream_route& route) const {
+                                                stream_route& route,
+                                                const std::stop_token& abandoned) const {
   try {
     encoded_request encoded = build_sequences(
         model_, request, stream, mix_bits(seed_ + static_cast<std::uint64_t>(stream)),
-        request.context.empty() ? context_snapshot{} : route.continue_context(request.context));
+        request.context.empty() ? context_snapshot{} : route.continue_context(request.context),
+        abandoned);
     route.choose(request, encoded.sequences);
     return encoded;
   } catch (const error& failure) {

@@ -29,7 +29,9 @@ public:
               const std::stop_token& abandoned, const std::function<void(outcome)>& done);
 
 private:
-  outcome build(stream_id stream, const generation_request& request, stream_route& route) const;
+  job_queue& lane_for(const generation_request& request, std::size_t size_bytes);
+  outcome build(stream_id stream, const generation_request& request, stream_route& route,
+                const std::stop_token& abandoned) const;
 
   const served_model& model_;
   std::uint64_t seed_;
@@ -37,6 +39,7 @@ private:
   job_queue short_requests_;
   job_queue long_requests_;
   job_queue constrained_requests_;  ///< Nor for another's grammar.
+  job_queue requests_with_images_;
 };
 
 }  // namespace troupe

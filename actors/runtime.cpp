@@ -96,7 +96,9 @@ public:
 
   const served_model& model() const override { return description_; }
   context_service& contexts() override { return contexts_; }
-  std::string metrics() const override { return metrics_.text(); }
+  std::string metrics() const override {
+    return metrics_.text(description_.images ? description_.images->counts() : image_counts{});
+  }
 
   void load_first_adapters() { adapters_.load_those_of_the_start(); }
   void load_adapter(const adapter_request& request) override { adapters_.load(request); }

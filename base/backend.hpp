@@ -98,7 +98,8 @@ public:
   /// Gives the slot's memory back, if it has any.
   virtual void unload_adapter(adapter_slot slot) = 0;
 
-  // These two come between steps, and convert to and from the tensor's type.
+  // These two come between steps, and convert to and from the tensor's type. A step that does not
+  // only decode may also `write`, in its order.
   virtual void write(tensor_view to, std::span<const float> values) = 0;
   virtual std::vector<float> read(tensor_view from) = 0;
 
@@ -108,8 +109,8 @@ public:
   virtual void reserve(const step_limits& limits) = 0;
 
   /// Up to here, steps may allocate and try things out. From here on every step comes with
-  /// `forward`, whose calls depend on the extent alone, so the backend may record and replay them,
-  /// and take any step in its two parts.
+  /// `forward`, whose calls in a step that only decodes depend on the extent alone, so the backend
+  /// may record and replay them. It may take any step in its two parts.
   virtual void end_warm_up(const forward_pass& forward) = 0;
 
   /// Starts a step, and keeps no reference to it. At most `max_open_steps` await `collect`.
@@ -135,9 +136,9 @@ public:
   /// Stores, or adds, the row of `table` that each token names.
   virtual void embed(tensor_view out, const weight_matrix& table, const embed_params& params) = 0;
 
-  /// Gives each token the cosines, then the sines, of its angles at `frequencies`. The rows of a
+  /// Gives each token the cosines, then the sines, of its angles. The rows of a
   /// window that has wrapped get those of their rebased angles too; see `window_view`.
-  virtual void rotations(tensor_view out, tensor_view rebased, const float* frequencies) = 0;
+  virtual void rotations(tensor_view out, tensor_view rebased, const rotation_params& rope) = 0;
 
   /// First adds `update`, if it has data, to `residual`. `out` may be 16-bit.
   virtual void normalize(tensor_view out, tensor_view residual, tensor_view update,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/ids.hpp"
+#include "base/image_rows.hpp"
 #include "base/sampling.hpp"
 #include "base/window_view.hpp"
 
@@ -43,7 +44,7 @@ struct batch_run {
 /// Bounds the steps that the replicas of a team take together.
 struct step_round {
   int rows = 0;
-  bool only_decodes = true;  ///< Whether every row is a run of its own, and an output.
+  bool only_decodes = true;  ///< Whether every row is a run of its own, an output, and no image's.
 };
 
 /// The tokens of one step, end to end. A prompt's chunk and a decoded token differ only in length.
@@ -56,6 +57,9 @@ struct batch {
   /// that of the run's row above. Empty if all see up to their own. A window counts from the own
   /// one. Runs that see ahead have no window that has wrapped, and are not cut into micro-batches.
   std::vector<int> last_seen;
+  /// By row, as far as it goes. Rows of a window that has wrapped have none.
+  std::vector<rotary_shift> rotary_shifts;
+  std::vector<feature_rows> features;  ///< The forward pass writes them.
   std::vector<batch_run> runs;
   std::vector<sample_request> outputs;  ///< By ascending row.
   /// Only in a team of several replicas. Such a batch may have no rows.
@@ -65,8 +69,13 @@ struct batch {
 
   int rows() const { return static_cast<int>(tokens.size()); }
 
+  rotary_shift shift_of(int row) const {
+    return row < std::ssize(rotary_shifts) ? rotary_shifts[row] : rotary_shift{};
+  }
+
   step_round round() const {
-    const bool only_decodes = runs.size() == tokens.size() && outputs.size() == tokens.size();
+    const bool only_decodes =
+        runs.size() == tokens.size() && outputs.size() == tokens.size() && features.empty();
     return agreed_round.value_or(step_round{rows(), only_decodes});
   }
 
@@ -76,6 +85,8 @@ struct batch {
     positions.clear();
     token_types.clear();
     last_seen.clear();
+    rotary_shifts.clear();
+    features.clear();
     runs.clear();
     outputs.clear();
     agreed_round.reset();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/image_rows.hpp"
 #include "base/sampling.hpp"
 #include "base/tensor_view.hpp"
 
@@ -12,6 +13,11 @@ struct embed_params {
   bool adds_to_output = false;
   int first_entry = 0;  ///< Of a table that is a rank's share. An entry outside it gives zeros.
   float scale = 1;      ///< Only without `adds_to_output`.
+};
+
+struct rotation_params {
+  const float* frequencies = nullptr;  ///< In the device's memory, for each pair of a head.
+  rope_axes axes;
 };
 
 enum class readout_kind { logits, hidden_state };

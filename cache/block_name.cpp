@@ -45,6 +45,14 @@ block_name adapted_name(const block_name& root, std::string_view adapter) {
   return sha256(bytes);
 }
 
+block_name name_with_image(const block_name& parent, int position, std::string_view digest) {
+  std::string bytes = "I";
+  bytes.append(parent.begin(), parent.end());
+  append_number(bytes, position);
+  append_text(bytes, digest);
+  return sha256(bytes);
+}
+
 block_name child_name(const block_name& parent, std::span<const token_id> tokens) {
   std::string bytes = "B";
   bytes.append(parent.begin(), parent.end());

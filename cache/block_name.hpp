@@ -19,6 +19,9 @@ block_name root_name(std::string_view model_fingerprint, std::string_view salt);
 /// Takes the place of `root` under the adapter with this digest.
 block_name adapted_name(const block_name& root, std::string_view adapter);
 
+/// Takes the place of `parent` for a block in which an image begins.
+block_name name_with_image(const block_name& parent, int position, std::string_view digest);
+
 block_name child_name(const block_name& parent, std::span<const token_id> tokens);
 
 }  // namespace troupe

@@ -1,8 +1,14 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace troupe {
+
+struct image_mark {
+  int position = 0;  ///< Of its first token.
+  std::string digest;
+};
 
 /// Sequences share blocks only within a scope.
 struct cache_scope {
@@ -11,6 +17,8 @@ struct cache_scope {
   /// the tiers.
   std::string private_name;
   std::string adapter;  ///< The digest of its contents; empty for the model itself.
+  /// Their tokens do not tell them apart. One counts only from the block on in which it begins.
+  std::vector<image_mark> images;
 };
 
 }  // namespace troupe

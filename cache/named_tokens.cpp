@@ -9,6 +9,7 @@ namespace troupe {
 named_tokens::named_tokens(const cache_settings& settings, const cache_scope& scope,
                            std::span<const token_id> tokens)
     : block_tokens_(settings.block_tokens),
+      images_(scope.images),
       names_{scope.private_name.empty() ? root_name(settings.model_fingerprint, scope.salt)
                                         : root_name("private", scope.private_name)} {
   if (!scope.adapter.empty()) {
@@ -21,8 +22,18 @@ void named_tokens::append(std::span<const token_id> tokens) {
   const int named = full_blocks();
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   for (int index = named; index < full_blocks(); ++index) {
-    names_.push_back(child_name(names_.back(), tokens_of(index, size())));
+    names_.push_back(child_name(parent_of(index), tokens_of(index, size())));
   }
+}
+
+block_name named_tokens::parent_of(int index) const {
+  block_name parent = names_.at(index);
+  for (const auto& [position, digest] : images_) {
+    if (position / block_tokens_ == index) {
+      parent = name_with_image(parent, position, digest);
+    }
+  }
+  return parent;
 }
 
 std::span<const token_id> named_tokens::tokens_of(int index, int length) const {

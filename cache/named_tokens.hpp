@@ -21,7 +21,7 @@ public:
   int size() const { return static_cast<int>(tokens_.size()); }
   int full_blocks() const { return size() / block_tokens_; }
 
-  const block_name& parent_of(int index) const { return names_.at(index); }
+  block_name parent_of(int index) const;
   const block_name& name_of(int index) const { return names_.at(index + 1); }
 
   /// Those of a block that are among the sequence's first `length`.
@@ -30,6 +30,7 @@ public:
 private:
   int block_tokens_;
   std::vector<token_id> tokens_;
+  std::vector<image_mark> images_;
   std::vector<block_name> names_;  ///< The root's comes first.
 };
 

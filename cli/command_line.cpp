@@ -253,6 +253,18 @@ void add_pooling_flags(CLI::App& serve, pooling_options& pooling) {
             [&](const std::string& text) { parse_pooler_config(text, pooling); });
 }
 
+void add_image_flags(CLI::App& serve, image_options& images) {
+  serve.add_option("--allowed-media-domains", images.allowed_domains,
+                   "Hosts from which images may be fetched, also as *.DOMAIN [none]");
+  add_value(serve, "--limit-mm-per-prompt", "JSON",
+            fmt::format(R"(With 0, images are off [{{"image": {}}}])", images.most_images),
+            [&](const std::string& text) { parse_image_limit(text, images); });
+  add_place(serve, "--mm-processor-kwargs", "JSON", images.processor_json,
+            "Settings for scaling images, before those of the checkpoint");
+  add_value(serve, "--mm-processor-cache-gb", "GIB", "For the features of images seen before [1]",
+            [&](const std::string& text) { parse_image_cache_size(text, images); });
+}
+
 /// vLLM's flags that have nothing to do here, so that its command lines keep working.
 void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
   for (const char* flag :
@@ -359,6 +371,7 @@ command parse_command_line(std::vector<std::string> arguments) {
   add_prefill_flags(serve, options.prefill);
   add_adapter_flags(serve, options.adapters);
   add_pooling_flags(serve, options.pooling);
+  add_image_flags(serve, options.images);
   add_idle_flags(serve, options.idle_flags);
 
   selftest_options checks;

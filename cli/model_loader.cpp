@@ -7,6 +7,7 @@
 
 #include "base/format_bytes.hpp"
 #include "base/log.hpp"
+#include "cli/image_loader.hpp"
 #include "cli/model_files.hpp"
 #include "cli/pooling_flags.hpp"
 #include "cli/rank_loader.hpp"
@@ -184,6 +185,13 @@ loaded_model load_model(const serve_options& options) {
                            device.is_accelerator() ? weights.type() : number_type::f32);
   round_embedding_scale(
       spec, options.capacity.dtype.value_or(weights.token_embedding.parts.front().type));
+  // The tokenizer loads while the weights wait on memory and the disk.
+  const auto describing =
+      std::async(std::launch::async, [&] { return describe(options, *files, spec); }).share();
+  // Before the ranks are planned, so that they leave it its memory.
+  auto images =
+      load_image_reader(options, choice, *files, *tensors,
+                        {spec, weights.type(), [&] { return describing.get().tokenizer; }});
   const std::vector<rank_plan> plans =
       plan_ranks(options, spec, weights, stock(), adapters.size_bytes);
 
@@ -191,9 +199,6 @@ loaded_model load_model(const serve_options& options) {
   const auto files_fingerprint = [of_files = files->fingerprint_later(), variant = spec.variant] {
     return of_files() + variant;
   };
-  // The tokenizer loads while the weights wait on memory and the disk.
-  const auto describing =
-      std::async(std::launch::async, [&] { return describe(options, *files, spec); }).share();
   std::future<std::string> hashing;
   if (options.tiers.outlives_process() || !options.prefill.url.empty()) {
     hashing = std::async(std::launch::async, files_fingerprint);
@@ -202,6 +207,7 @@ loaded_model load_model(const serve_options& options) {
                                   [&] { return describing.get().vocabulary; });
 
   served_model description = describing.get();
+  description.images = std::move(images);
   description.max_model_len = room.max_model_len;
   description.kv = whole_kv(plans.front(), spec);
   description.rotates_positions = !spec.ropes.empty();

@@ -10,6 +10,7 @@
 #include "cache/tiers/tier_options.hpp"
 #include "cli/adapter_options.hpp"
 #include "cli/devices.hpp"
+#include "cli/image_options.hpp"
 #include "http/server.hpp"
 #include "model/hub/locate.hpp"
 #include "model/pooling.hpp"
@@ -43,6 +44,7 @@ struct serve_options {
   std::filesystem::path contexts_file;
   adapter_options adapters;
   pooling_options pooling;
+  image_options images;
   server_options server;
   std::vector<std::string> idle_flags;  ///< Given, and accepted, but with nothing to do here.
 };

@@ -156,7 +156,7 @@ void host_backend::embed(tensor_view out, const weight_matrix& table, const embe
   });
 }
 
-void host_backend::rotations(tensor_view out, tensor_view rebased, const float* frequencies) {
+void host_backend::rotations(tensor_view out, tensor_view rebased, const rotation_params& rope) {
   const int half = out.columns / 2;
   const auto store = [half](float* row, int i, double angle) {
     // C libraries differ in the last bit of their result, which a double's rounding hides.
@@ -167,9 +167,10 @@ void host_backend::rotations(tensor_view out, tensor_view rebased, const float* 
     const window_view& window = run_of(row).window;
     const int position = step_->positions[row];
     for (int i = 0; i < half; ++i) {
-      store(out.row(row), i, window.angle(position, frequencies[i]));
+      const int shift = rope.axes.shift_of(i, step_->shift_of(row));
+      store(out.row(row), i, window.angle(position + shift, rope.frequencies[i]));
       if (window.has_wrapped()) {
-        store(rebased.row(row), i, window.rebased_angle(position, frequencies[i]));
+        store(rebased.row(row), i, window.rebased_angle(position, rope.frequencies[i]));
       }
     }
   });

@@ -43,7 +43,7 @@ public:
   std::vector<std::int64_t> take_expert_tokens() override;
 
   void embed(tensor_view out, const weight_matrix& table, const embed_params& params) override;
-  void rotations(tensor_view out, tensor_view rebased, const float* frequencies) override;
+  void rotations(tensor_view out, tensor_view rebased, const rotation_params& rope) override;
   void linear(tensor_view out, tensor_view in, const weight_matrix& weights,
               activation function) override;
   void adapted_linear(tensor_view out, tensor_view in, const weight_matrix& weights,

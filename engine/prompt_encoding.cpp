@@ -6,6 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "engine/message_parts.hpp"
+#include "engine/prompt_images.hpp"
 #include "engine/tool_prompt.hpp"
 #include "text/answers/tool_list.hpp"
 #include "text/chat_template.hpp"
@@ -41,6 +43,17 @@ json messages_for_template(const served_model& model, const chat_prompt& chat, b
   return messages;
 }
 
+std::string render(const chat_template& source, json messages, const std::string& variables_json,
+                   bool add_generation_prompt) {
+  // Asking costs a few renders, which only a template for images is worth.
+  if (source.contains("image") && source.abilities().needs_parts) {
+    for (json& message : messages) {
+      message["content"] = as_parts(std::move(message["content"]));
+    }
+  }
+  return source.render(messages.dump(), variables_json, add_generation_prompt);
+}
+
 /// The prompt ends where the template writes the end of the last message's content.
 std::string render_unfinished(const chat_template& source, json messages,
                               const std::string& variables_json) {
@@ -52,7 +65,7 @@ std::string render_unfinished(const chat_template& source, json messages,
   // It also keeps the template from trimming the content's end.
   constexpr std::string_view end_mark = "TheMessageGoesOnHere";
   messages.back()["content"].get_ref<std::string&>() += end_mark;
-  std::string text = source.render(messages.dump(), variables_json, false);
+  std::string text = render(source, std::move(messages), variables_json, false);
   const std::size_t end = text.rfind(end_mark);
   if (end == std::string::npos) {
     throw error("the chat template leaves out the last message's content, so it cannot go on",
@@ -80,7 +93,7 @@ std::vector<token_id> encode_chat(const served_model& model, const chat_prompt& 
   const std::string text =
       chat.continues_final_message
           ? render_unfinished(source, std::move(messages), variables.dump())
-          : source.render(messages.dump(), variables.dump(), chat.add_generation_prompt);
+          : render(source, std::move(messages), variables.dump(), chat.add_generation_prompt);
   return model.tokenizer->encode(
       text, {.add_special_tokens = options.add_special_tokens.value_or(false), .shielded = shield});
 }
@@ -102,7 +115,8 @@ json usable_tools(const prompt& input) {
 
 std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,
                                     const prompt_options& options) {
-  return encode_prompt(model, input, usable_tools(input), options);
+  prompt_images images(model, input, {});
+  return images.expand(encode_prompt(model, images.without_urls(), usable_tools(input), options));
 }
 
 std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,

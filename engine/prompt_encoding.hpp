@@ -15,7 +15,7 @@ json usable_tools(const prompt& input);
 /// a token that the model does not have.
 std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,
                                     const prompt_options& options);
-/// The same for a caller that has the prompt's usable tools.
+/// The same for a caller that has the prompt's usable tools, and sees to its images.
 std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,
                                     const json& tools, const prompt_options& options);
 

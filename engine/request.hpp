@@ -23,7 +23,8 @@ namespace troupe {
 struct chat_prompt {
   /// A JSON array of objects, each with a string `role` and a string `content`. An assistant's
   /// may also have `reasoning_content` and `tool_calls`, and a tool's `tool_call_id` and `name`, as
-  /// in OpenAI's chat API.
+  /// in OpenAI's chat API. A user's or a tool's `content` that has images is its `text` and
+  /// `image_url` parts.
   std::string messages_json;
   /// A JSON object of further template variables.
   std::string variables_json = "{}";

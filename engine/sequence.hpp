@@ -10,6 +10,7 @@
 #include "cache/split_choice.hpp"
 #include "cache/token_window.hpp"
 #include "engine/guide_spec.hpp"
+#include "engine/placed_images.hpp"
 
 namespace troupe {
 
@@ -60,6 +61,7 @@ struct sequence_spec {
   std::uint64_t context_revision = 0;
   split_choice split = split_choice::if_long;
   pooled_input pooled;
+  std::vector<placed_image> images;  ///< In the order of their tokens.
 
   sequence_id first_sibling() const { return {id.stream, id.choice - sibling}; }
 

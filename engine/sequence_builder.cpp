@@ -12,6 +12,7 @@
 #include "engine/guide_builder.hpp"
 #include "engine/pooled_sequences.hpp"
 #include "engine/prompt_encoding.hpp"
+#include "engine/prompt_images.hpp"
 #include "engine/score_planning.hpp"
 #include "engine/siblings.hpp"
 
@@ -30,7 +31,7 @@ void check_size(const served_model& model, const prompt& input, const char* para
   }
 }
 
-void truncate_prompt(const served_model& model, const generation_request& request,
+void truncate_prompt(const served_model& model, const generation_request& request, bool has_images,
                      std::vector<token_id>& tokens) {
   if (!request.kept_prompt_tokens) {
     return;
@@ -43,8 +44,23 @@ void truncate_prompt(const served_model& model, const generation_request& reques
   const int kept = request.kept_prompt_tokens == as_many_as_fit
                        ? std::max(model.max_model_len - answer, 1)
                        : *request.kept_prompt_tokens;
+  if (std::ssize(tokens) > kept && has_images) {
+    throw error(error_kind::context_length,
+                fmt::format("the prompt has {} tokens, and one with images cannot be cut to {}",
+                            tokens.size(), kept),
+                "truncate_prompt_tokens");
+  }
   if (std::ssize(tokens) > kept) {
     tokens = std::vector<token_id>(tokens.end() - kept, tokens.end());
+  }
+}
+
+void check_image_use(const generation_request& request) {
+  if (!request.context.empty() || request.new_context) {
+    throw error(
+        "a context keeps only tokens, and cannot go with images; send all messages instead, whose "
+        "KV is reused all the same",
+        "messages");
   }
 }
 
@@ -140,7 +156,7 @@ std::size_t prompt_bytes(const prompt& input) {
 
 encoded_request build_sequences(const served_model& model, const generation_request& request,
                                 stream_id stream, std::uint64_t fresh_seed,
-                                const context_snapshot& context) {
+                                const context_snapshot& context, const std::stop_token& abandoned) {
   if (request.prompts.empty()) {
     throw error("the request has no prompt", "prompt");
   }
@@ -164,8 +180,13 @@ encoded_request build_sequences(const served_model& model, const generation_requ
       .context_revision = context.revision};
   check_window(model, common.window);
   const json tools = usable_tools(request.prompts.front());  // A chat has one prompt.
+  prompt_images images(model, request.prompts.front(), abandoned);
+  if (!images.empty()) {
+    check_image_use(request);
+  }
   std::vector<sequence_spec> sequences;
-  for (const prompt& input : request.prompts) {
+  for (const prompt& input :
+       images.empty() ? std::span(request.prompts) : std::span(&images.without_urls(), 1)) {
     const char* param = std::holds_alternative<chat_prompt>(input) ? "messages" : "prompt";
     check_size(model, input, param);
     const int choice = static_cast<int>(sequences.size());
@@ -173,8 +194,9 @@ encoded_request build_sequences(const served_model& model, const generation_requ
     sequence.id = {stream, choice};
     sequence.owner = {request.priority, std::hash<std::string>{}(request.tenant)};
     sequence.split = request.split;
-    sequence.tokens = encode_after(model, context.content, input, tools, request.encoding);
-    truncate_prompt(model, request, sequence.tokens);
+    sequence.tokens =
+        images.expand(encode_after(model, context.content, input, tools, request.encoding));
+    truncate_prompt(model, request, !images.empty(), sequence.tokens);
     sequence.prompt_length = static_cast<int>(sequence.tokens.size());
     sequence.max_length = max_length_for(model, request, sequence, param);
     // With a seed, each prompt of a list gets the answer that it would get alone.
@@ -190,6 +212,7 @@ encoded_request build_sequences(const served_model& model, const generation_requ
   }
   encoded_request encoded{.sequences = with_siblings(std::move(sequences), request)};
   plan_scores(model, request, encoded.sequences);
+  images.encode_into(encoded.sequences);
   encoded.plan = std::move(plan);
   if (common.is_kept) {
     encoded.drafts.push_back(draft_commit(request, tools, context, encoded.sequences.front()));

@@ -16,6 +16,7 @@ namespace troupe {
 class adapter_registry;
 class chat_template;
 class grammar_cache;
+class image_reader;
 class tokenizer;
 
 /// All that requests need to know of a model. It never changes, so every thread may read it.
@@ -32,6 +33,7 @@ struct served_model {
   std::shared_ptr<const troupe::chat_template> chat_template;  ///< Null if the model has none.
   std::shared_ptr<grammar_cache> grammars;     ///< It does change, under a lock of its own.
   std::shared_ptr<adapter_registry> adapters;  ///< So does this. Null if there can be none.
+  std::shared_ptr<image_reader> images;        ///< And this. Null if the model takes none.
   kv_shape kv;
   bool rotates_positions = false;  ///< Only such positions can be re-based, as a window needs.
   std::string arithmetic;  ///< All that shapes the bits of KV, beside the files and the tokens.

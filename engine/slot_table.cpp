@@ -72,6 +72,7 @@ slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
     }
     add_run(entry, *tenant, into);
     describe_rows(tenant->sequence.pooled, into);
+    add_image_rows(tenant->sequence.images, into);
     members.runs.push_back(entry.slot);
     const int scored_rows = add_scored_rows(entry, *tenant, into);
     members.outputs.insert(members.outputs.end(), scored_rows, entry.slot);

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/keyed_random.hpp"
+#include "engine/message_parts.hpp"
 #include "text/answers/arguments.hpp"
 #include "text/answers/formats.hpp"
 
@@ -29,12 +30,9 @@ bool is_result(const json& message) {
   return message["role"] == "tool";
 }
 
-std::string content_of(const json& message) {
-  return has_text(message, "content") ? message["content"].get<std::string>() : "";
-}
-
-std::string joined(std::string first, std::string_view gap, std::string_view second) {
-  return first.append(first.empty() || second.empty() ? "" : gap).append(second);
+json content_of(const json& message) {
+  const json content = message.value("content", json());
+  return content.is_null() ? json("") : content;
 }
 
 std::string arguments_as_text(const call_format& format, const json& arguments) {
@@ -113,9 +111,10 @@ void give_results_to_user(json& messages) {
       if (!follows_result) {
         merged.push_back({{"role", "user"}, {"content", ""}});
       }
-      merged.back()["content"].get_ref<std::string&>() +=
-          fmt::format("{}<tool_response>\n{}\n</tool_response>", follows_result ? "\n" : "",
-                      content_of(message));
+      json result =
+          joined(joined("<tool_response>\n", "", content_of(message)), "", "\n</tool_response>");
+      json& results = merged.back()["content"];
+      results = joined(std::move(results), "\n", std::move(result));
     }
     follows_result = is_one;
   }
@@ -151,7 +150,7 @@ void fit_history(const chat_template& source, json& messages) {
       message.erase("tool_calls");
       continue;
     }
-    if (refuses_both && !content_of(message).empty()) {
+    if (refuses_both && content_of(message) != "") {
       message.erase("reasoning");
       message.erase("reasoning_content");
     }

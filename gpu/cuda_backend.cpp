@@ -167,6 +167,7 @@ public:
     const step_round round = step.round();
     const int padded = round.only_decodes ? graphs_.size_for(round.rows) : 0;
     is_replayed_ = padded > 0;
+    TROUPE_ASSERT(!is_replayed_ || step.features.empty());
     extent_ = is_replayed_ ? graph_extent(padded) : extent_of(step, steps_->limits.split);
     // NCCL wants the same graph on all ranks, and a replica does not know the others' adapters.
     applies_adapters_ = adapters_ && (has_adapters(step) || (is_replayed_ && step.agreed_round));
@@ -210,8 +211,8 @@ public:
     enqueue(stream(), embed_job{step_, out, rows, params});
   }
 
-  void rotations(tensor_view out, tensor_view rebased, const float* frequencies) override {
-    enqueue(stream(), rotations_job{step_, out, rebased, frequencies});
+  void rotations(tensor_view out, tensor_view rebased, const rotation_params& rope) override {
+    enqueue(stream(), rotations_job{step_, out, rebased, rope});
   }
 
   void normalize(tensor_view out, tensor_view residual, tensor_view update,

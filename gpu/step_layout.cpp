@@ -117,7 +117,8 @@ std::size_t step_layout::write(std::span<std::byte> buffer, step_header header, 
                    run.adapter,
                    run.window,
                    last_seen_of(step)[row],
-                   step.token_types.empty() ? 0 : step.token_types[row]};
+                   step.token_types.empty() ? 0 : step.token_types[row],
+                   step.shift_of(row)};
     }
   }
   auto* outputs = reinterpret_cast<step_output*>(buffer.data() + outputs_offset);

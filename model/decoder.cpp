@@ -10,7 +10,7 @@ namespace troupe {
 namespace {
 
 device_rope load_rope(backend& device, const rope_spec& rope) {
-  device_rope loaded{.frequencies = device.upload(rope.frequencies)};
+  device_rope loaded{.angles = {device.upload(rope.frequencies), rope.axes}};
   if (rope.scale != 1) {
     // The cosines and sines of any angles have the mean square 1/2, so an RMS norm just scales
     // them. The epsilon is too small to count, and is for rows that hold none.
@@ -96,7 +96,9 @@ void decoder::submit(const batch& step) {
     for (const block_copy blocks : step.copies) {
       parts_.kv->copy(blocks);
     }
+    parts_.features = step.features;
     device_->submit(step, forward_);
+    parts_.features = {};
   });
 }
 

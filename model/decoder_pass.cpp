@@ -294,11 +294,23 @@ void embed(const decoder_parts& parts, int rows) {
   }
 }
 
+/// The ranks' embeddings are yet to be summed, so only one has the features.
+void place_features(const decoder_parts& parts) {
+  for (const auto& [first_row, row_count, numbers] : parts.features) {
+    const tensor_view rows = parts.room.residual.slice(first_row, row_count);
+    if (parts.share.in_replica.index == 0) {
+      parts.device.write(rows, numbers);
+    } else {
+      parts.device.write(rows, std::vector<float>(numbers.size()));
+    }
+  }
+}
+
 void make_rotations(const decoder_parts& parts, int rows) {
   for (std::size_t index = 0; index < parts.ropes.size(); ++index) {
     const device_rope& rope = parts.ropes[index];
     const auto& [usual, rebased] = parts.room.rotations[index];
-    parts.device.rotations(usual.slice(0, rows), rebased, rope.frequencies);
+    parts.device.rotations(usual.slice(0, rows), rebased, rope.angles);
     if (rope.scaling.weight != nullptr) {
       for (const tensor_view table : {usual.slice(0, rows), rebased.slice(0, rows)}) {
         parts.device.normalize(table, table, {}, rope.scaling);
@@ -362,6 +374,7 @@ void run_choice(const decoder_parts& parts, step_extent extent) {
 void run_layers(const decoder_parts& parts, step_extent extent) {
   if (extent.rows > 0) {
     embed(parts, extent.rows);
+    place_features(parts);
     make_rotations(parts, extent.rows);
   }
   staged_pass first(parts, extent, 0);

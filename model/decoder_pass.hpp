@@ -7,7 +7,7 @@ namespace troupe {
 
 /// A `rope_spec` in the device's memory.
 struct device_rope {
-  const float* frequencies = nullptr;
+  rotation_params angles;
   norm_params scaling;  ///< Of a token's cosines and sines. Left out if it has no weight.
 };
 
@@ -21,6 +21,7 @@ struct decoder_parts {
   step_tensors room;
   std::vector<device_rope> ropes;
   std::unique_ptr<kv_storage> kv;
+  std::span<const feature_rows> features;  ///< Of the step that is being submitted.
 
   /// One that replicas share computes rows whose adapters the rank does not know.
   bool adapts_feed_forward(int layer) const {

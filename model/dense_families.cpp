@@ -32,6 +32,13 @@ model_spec olmo_without_ropes(const config& model) {
   return spec;
 }
 
+model_spec as_qwen2(model_spec spec, const config& model) {
+  spec.windows = qwen_windows(model, spec.layers);
+  spec.names.qkv.has_bias = true;
+  spec.names.attention_output.has_bias = false;
+  return spec;
+}
+
 }  // namespace
 
 model_spec llama(const config& model) {
@@ -39,11 +46,15 @@ model_spec llama(const config& model) {
 }
 
 model_spec qwen2(const config& model) {
-  model_spec spec = llama_like(model);
-  spec.windows = qwen_windows(model, spec.layers);
-  spec.names.qkv.has_bias = true;
-  spec.names.attention_output.has_bias = false;
-  return spec;
+  return as_qwen2(llama_like(model), model);
+}
+
+model_spec qwen2_5_vl_text(const config& model) {
+  model_spec spec = llama_without_ropes(model, {.kv_heads = 8, .norm_epsilon = 1e-5});
+  rope_settings rope = usual_rope_settings(model, 1e6);
+  rope.has_axes = true;
+  add_rope(spec, model, rope);
+  return as_qwen2(std::move(spec), model);
 }
 
 model_spec qwen3(const config& model) {

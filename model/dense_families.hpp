@@ -9,6 +9,7 @@ namespace troupe {
 
 model_spec llama(const config& model);
 model_spec qwen2(const config& model);
+model_spec qwen2_5_vl_text(const config& model);
 model_spec qwen3(const config& model);
 model_spec mistral(const config& model);
 model_spec granite(const config& model);

@@ -105,6 +105,8 @@ struct rope_spec {
   // LongRoPE's frequencies for sequences of more than `short_length` tokens.
   int short_length = 0;
   std::vector<float> long_frequencies;
+
+  rope_axes axes;
 };
 
 constexpr int no_rope = -1;

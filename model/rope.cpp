@@ -44,8 +44,9 @@ int read_rotated_size(const config& model, const rope_settings& settings, int he
 
 /// Other programs know more settings of these scalings, all of which change the mathematics.
 void refuse_others(const config& rope, std::vector<std::string_view> known) {
-  known.insert(known.end(), {"type", "rope_type", "rope_theta", "partial_rotary_factor", "factor",
-                             "attention_factor", "original_max_position_embeddings"});
+  known.insert(known.end(),
+               {"type", "rope_type", "rope_theta", "partial_rotary_factor", "factor",
+                "attention_factor", "original_max_position_embeddings", "mrope_section"});
   for (const std::string& key : rope.keys()) {
     if (rope.has(key) && std::ranges::find(known, key) == known.end()) {
       throw rope.fault(key, "is not supported");
@@ -145,6 +146,21 @@ rope_spec longrope(const config& rope, const std::vector<float>& periods, stretc
           .long_frequencies = slowed_by(rope, "long_factor", periods)};
 }
 
+rope_axes read_axes(const config& rope, int pairs) {
+  if (rope.flag("mrope_interleaved", false)) {
+    throw rope.fault("mrope_interleaved", "is not supported");
+  }
+  const std::vector<int> sizes =
+      rope.has("mrope_section") ? rope.integers("mrope_section") : std::vector{16, 24, 24};
+  const auto is_sound = [&](int size) { return size >= 0 && size <= pairs; };
+  if (sizes.size() != 3 || !std::ranges::all_of(sizes, is_sound) ||
+      sizes[0] + sizes[1] + sizes[2] != pairs) {
+    throw rope.fault("mrope_section",
+                     fmt::format("must divide a head's {} pairs among three axes", pairs));
+  }
+  return {sizes[0], sizes[0] + sizes[1]};
+}
+
 }  // namespace
 
 rope_settings usual_rope_settings(const config& model, double usual_theta) {
@@ -181,10 +197,13 @@ void add_rope(model_spec& spec, const config& model, const rope_settings& settin
   } else if (type == "divided") {
     // GGUF's form of Llama 3's scaling. No config.json has it.
     added.frequencies = slowed_by(rope, "divisors", periods);
-  } else if (type != "default") {
+  } else if (type != "default" && (type != "mrope" || !settings.has_axes)) {
     throw rope.fault(type_key, fmt::format("is '{}', but only default, linear, llama3, yarn and "
                                            "longrope are supported",
                                            type));
+  }
+  if (settings.has_axes) {
+    added.axes = read_axes(rope, static_cast<int>(periods.size()));
   }
 }
 

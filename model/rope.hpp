@@ -15,6 +15,7 @@ struct rope_settings {
   std::optional<int> first_context;
   bool may_be_partial = false;
   bool has_old_longrope_names = false;  ///< `su` and `yarn`.
+  bool has_axes = false;
 };
 
 /// Those of a model whose layers all rotate alike.

@@ -43,7 +43,9 @@ public:
     const std::string embedding = prefix_ + names_.token_embedding;
     const bool only_output = spec_.tied_output && !files_.contains(embedding + ".weight") &&
                              files_.contains(names_.output + ".weight");
-    found.token_embedding = table(only_output ? names_.output : embedding, spec_.embedding_rows);
+    if (!names_.token_embedding.empty()) {
+      found.token_embedding = table(only_output ? names_.output : embedding, spec_.embedding_rows);
+    }
     if (!names_.position_embedding.empty()) {
       found.position_embedding = positions();
     }

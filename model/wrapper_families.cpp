@@ -49,4 +49,19 @@ model_spec mistral3(const config& model) {
   return unwrap(model, {"mistral", mistral, llava_layouts()});
 }
 
+model_spec idefics3(const config& model) {
+  model_spec spec = unwrap(model, {"llama", llama, {{"model.text_model.", "lm_head"}}});
+  spec.tied_output = model.flag("tie_word_embeddings", false);
+  return spec;
+}
+
+/// The published checkpoints have the text model's settings at the top.
+model_spec qwen2_5_vl(const config& model) {
+  const config text = model.has("text_config") ? model.section("text_config") : model;
+  model_spec spec = qwen2_5_vl_text(text);
+  spec.tied_output = spec.tied_output || model.flag("tie_word_embeddings", false);
+  spec.names.other_layouts = {{"model.language_model.", "lm_head"}};
+  return spec;
+}
+
 }  // namespace troupe

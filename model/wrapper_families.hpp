@@ -9,5 +9,7 @@ namespace troupe {
 
 model_spec gemma3(const config& model);
 model_spec mistral3(const config& model);
+model_spec idefics3(const config& model);
+model_spec qwen2_5_vl(const config& model);
 
 }  // namespace troupe

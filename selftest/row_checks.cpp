@@ -64,7 +64,7 @@ void expect_token_types(examination& exam, rig& device) {
 
 constexpr int far_position = 200'000;
 
-table rotations(rig& on, int frequency_count) {
+table rotations(rig& on, int frequency_count, rope_axes axes) {
   std::vector<float> frequencies(frequency_count);
   for (int i = 0; i < frequency_count; ++i) {
     frequencies[i] = static_cast<float>(std::pow(5e5, -1.0 * i / frequency_count));
@@ -73,9 +73,10 @@ table rotations(rig& on, int frequency_count) {
   for (const int position : {0, 4095, far_position - 2}) {
     step.add_run(std::vector<token_id>(2), position, unused_blocks(position + 2));
   }
+  step.rotary_shifts = {{}, {-1, 4, 9}, {-4000, -3990, -3980}, {-70, -70, -70}};
   const float* uploaded = on->upload(frequencies);
   const tensor_view out = on.output(step.rows(), 2 * frequency_count);
-  on.run(step, [&](step_extent) { on->rotations(out, {}, uploaded); });
+  on.run(step, [&](step_extent) { on->rotations(out, {}, {uploaded, axes}); });
   return on.read_output(out);
 }
 
@@ -193,9 +194,10 @@ void check_rotations(examination& exam) {
   rig twin(exam.twin(), limits);
   for (const int frequencies : {1, 8, 33, 64, max_head_size / 2}) {
     exam.begin_case(fmt::format("{} frequencies", frequencies));
-    const table expected = rotations(twin, frequencies);
+    const rope_axes axes = frequencies == 64 ? rope_axes{16, 40} : rope_axes{};
+    const table expected = rotations(twin, frequencies, axes);
     // Both round the angle alike. A good sine is then within 2 ulp, and the twin's within 1.
-    exam.expect_near(rotations(device, frequencies), expected,
+    exam.expect_near(rotations(device, frequencies, axes), expected,
                      filled_table(expected.rows, expected.columns, 3 * FLT_EPSILON / 2));
   }
 }

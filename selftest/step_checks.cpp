@@ -60,7 +60,7 @@ private:
     const auto rows = [&](tensor_view room) { return room.slice(0, extent.rows); };
     device_->embed(rows(residual_), *embedding_, {});
     device_->embed(rows(residual_), *embedding_, {batch_column::positions, true});
-    device_->rotations(rows(rotations_), {}, frequencies_);
+    device_->rotations(rows(rotations_), {}, {frequencies_});
     device_->normalize(rows(normed_), rows(residual_), {}, norm_);
     device_->linear(rows(qkv_), rows(normed_), *matrices_[0], activation::none);
     for (int part = 0; part < micro_batches(extent); ++part) {

@@ -80,7 +80,7 @@ public:
                             .rebased_queries = device_.output(inputs.rows, shape_.query_size())};
     const tensor_view out = device_.output(inputs.rows, shape_.query_size());
     device_.run(step, [&](step_extent) {
-      device_->rotations(heads.rotations, heads.rebased_rotations, frequencies_);
+      device_->rotations(heads.rotations, heads.rebased_rotations, {frequencies_});
       device_->store_heads(*cache_, 0, qkv, heads);
       if (attends) {
         device_->attend(out, qkv, *cache_, 0,

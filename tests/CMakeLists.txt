@@ -34,6 +34,7 @@ endfunction()
 
 troupe_tests(base)
 troupe_tests(text)
+troupe_tests(image)
 troupe_tests(model)
 troupe_tests(cache)
 troupe_tests(engine)

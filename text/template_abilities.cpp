@@ -9,6 +9,8 @@ namespace troupe {
 namespace {
 
 constexpr std::string_view question = R"({"role": "user", "content": "a"})";
+constexpr std::string_view question_in_parts =
+    R"({"role": "user", "content": [{"type": "text", "text": "probed"}]})";
 constexpr std::string_view system_prompt = R"({"role": "system", "content": "probed"})";
 constexpr std::string_view result_after_text = R"({"role": "assistant", "content": "a"},
   {"role": "tool", "tool_call_id": "123456789", "name": "f", "content": "probed"})";
@@ -52,7 +54,9 @@ template_abilities try_abilities(const chat_template& source) {
       .writes_calls = prints_call(source, R"("content": "")"),
       .writes_calls_after_reasoning =
           prints_call(source, R"("content": "a", "reasoning_content": "a")"),
-      .writes_results = prints(source, fmt::format("{}, {}", question, result_after_text), "{}")};
+      .writes_results = prints(source, fmt::format("{}, {}", question, result_after_text), "{}"),
+      .needs_parts = !prints(source, R"({"role": "user", "content": "probed"})", "{}") &&
+                     prints(source, question_in_parts, "{}")};
 }
 
 }  // namespace troupe

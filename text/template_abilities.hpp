@@ -12,6 +12,7 @@ struct template_abilities {
   bool writes_calls = false;
   bool writes_calls_after_reasoning = false;  ///< In a message that has content too.
   bool writes_results = false;                ///< Even of a call that is only text.
+  bool needs_parts = false;  ///< It writes a content that is a list of parts, and no string.
 };
 
 /// Renders a sample for each. `chat_template::abilities` keeps the result.

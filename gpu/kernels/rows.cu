@@ -56,10 +56,11 @@ __global__ void rotations(rotations_job job) {
   const step_row row = job.step.rows[block_index()];
   float* out = job.out.row(block_index());
   for (int i = thread_index(); i < half; i += block_threads()) {
-    sincosf(row.window.angle(row.position, job.frequencies[i]), out + half + i, out + i);
+    const int position = row.position + job.rope.axes.shift_of(i, row.shift);
+    sincosf(row.window.angle(position, job.rope.frequencies[i]), out + half + i, out + i);
     if (row.window.has_wrapped()) {
       float* rebased = job.rebased.row(block_index());
-      sincosf(row.window.rebased_angle(row.position, job.frequencies[i]), rebased + half + i,
+      sincosf(row.window.rebased_angle(row.position, job.rope.frequencies[i]), rebased + half + i,
               rebased + i);
     }
   }

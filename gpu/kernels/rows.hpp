@@ -21,7 +21,7 @@ struct rotations_job {
   step_view step;
   tensor_view out;
   tensor_view rebased;
-  const float* frequencies;
+  rotation_params rope;
 };
 
 struct normalize_job {

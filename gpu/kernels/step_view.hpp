@@ -38,6 +38,7 @@ struct step_row {
   window_view window;
   int last_seen = 0;
   int token_type = 0;
+  rotary_shift shift;
 };
 
 /// A `sample_request`, with its parameters.

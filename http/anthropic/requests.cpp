@@ -40,7 +40,7 @@ void add_system_text(std::string_view text, message_list& messages) {
 
 void read_system(const field& system, message_list& messages) {
   if (!system.is_array()) {
-    add_system_text(text_of_content(system), messages);
+    add_system_text(message_content::read(system, false).text(), messages);
     return;
   }
   for (const field& block : system.items(max_item_parts)) {
@@ -56,11 +56,14 @@ void read_user_block(const field& block, message_list& messages) {
   if (type.text() == "text") {
     messages.add_text("user", block["text"].text());
   } else if (type.text() == "tool_result") {
+    auto result = message_content::read(block["content"], true);
     // Templates have no place for the flag, so the text has to tell.
-    const char* mark = block["is_error"].boolean().value_or(false) ? "Error: " : "";
-    messages.add_result(block["tool_use_id"].text(), mark + text_of_content(block["content"]));
+    result.prepend(block["is_error"].boolean().value_or(false) ? "Error: " : "");
+    messages.add_result(block["tool_use_id"].text(), std::move(result));
+  } else if (type.text() == "image") {
+    messages.add_user_image(block);
   } else {
-    refuse_type(type, "a user's blocks are text and tool_result");
+    refuse_type(type, "a user's blocks are text, image and tool_result");
   }
 }
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/excerpt.hpp"
 #include "http/json_writer.hpp"
+#include "http/openai/message_content.hpp"
 #include "http/openai/tools.hpp"
 
 namespace troupe {
@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t max_prompts = 1024;
 constexpr std::size_t max_messages = 100'000;
-/// For a message's keys, parts and tool calls, and for the template's variables.
+/// For a message's keys and tool calls, and for the template's variables.
 constexpr std::size_t max_entries = 10'000;
 
 constexpr std::array<std::string_view, 6> roles{"system",    "developer", "user",
@@ -26,38 +26,7 @@ void check_role(const field& role) {
   }
 }
 
-std::string text_of_part(const field& part) {
-  if (part.is_text()) {
-    return part.text();
-  }
-  const field type = part["type"];
-  const std::string& name = type.text();
-  if (name == "text" || name == "input_text" || name == "output_text") {
-    return part["text"].text();
-  }
-  if (name == "refusal") {
-    return part["refusal"].text();
-  }
-  type.refuse(fmt::format("is '{}', which is not supported; send only text", excerpt(name)));
-}
-
 }  // namespace
-
-std::string text_of_content(const field& content) {
-  if (content.is_text()) {
-    return content.text();
-  }
-  if (content && !content.is_array()) {
-    content.refuse("must be a string or an array of parts");
-  }
-  std::string text;
-  std::string_view separator;
-  for (const field& part : content.items(max_entries)) {
-    text.append(separator).append(text_of_part(part));
-    separator = "\n";
-  }
-  return text;
-}
 
 std::string arguments_as_json(const field& arguments) {
   if (!arguments || (arguments.is_text() && arguments.text().empty())) {
@@ -113,7 +82,8 @@ void write_message(json_writer& writer, const field& message) {
   bool has_content = false;
   for (const auto& [name, value] : message.members(max_entries)) {
     if (name == "content") {
-      writer.key(name).text(text_of_content(value));
+      const bool may_have_images = message["role"].is_one_of(R"(["user", "tool"])");
+      message_content::read(value, may_have_images).write(writer.key(name));
       has_content = true;
     } else if (name == "tool_calls") {
       write_tool_calls(writer, value);

@@ -7,9 +7,6 @@
 
 namespace troupe {
 
-/// A string, or text parts joined with line breaks. An absent value is empty.
-std::string text_of_content(const field& content);
-
 /// OpenAI's API holds arguments as JSON in a string, and templates want the object.
 std::string arguments_as_json(const field& arguments);
 

@@ -1,6 +1,7 @@
 #include "http/openai/scores.hpp"
 
 #include <cmath>
+#include "http/openai/message_content.hpp"
 
 namespace troupe {
 namespace {
@@ -13,7 +14,7 @@ std::string message_to_echo(const chat_prompt& chat) {
       (chat.add_generation_prompt && messages.back()["role"].text() != "assistant")) {
     return {};
   }
-  return messages.back()["content"].text();
+  return message_content::read(messages.back()["content"], true).text();
 }
 
 /// JSON has no infinity and no NaN.

@@ -71,7 +71,7 @@ void write_usage(json_writer& writer, const token_usage& usage) {
 /// A call that was cut off is left out, since no template could show it.
 std::string messages_of(const itemized_answer& answer) {
   message_list messages;
-  messages.add_message("assistant", "");
+  messages.add_message("assistant", {});
   for (const answer_item& item : answer.items()) {
     if (item.kind == item_kind::reasoning) {
       messages.add_reasoning(item.text);

@@ -43,11 +43,11 @@ void refuse_unsupported(const field& body) {
 
 void read_message(const field& item, message_list& messages) {
   const field role = item["role"];
-  std::string text = text_of_content(item["content"]);
+  auto content = message_content::read(item["content"], role.text() == "user");
   if (role.text() == "assistant") {
-    messages.add_text(role.text(), text);
+    messages.add_text(role.text(), content.text());
   } else if (role.text() == "user" || role.text() == "system" || role.text() == "developer") {
-    messages.add_message(role.text(), std::move(text));
+    messages.add_message(role.text(), std::move(content));
   } else {
     role.refuse("must be user, assistant, system or developer");
   }
@@ -64,7 +64,8 @@ void read_item(const field& item, message_list& messages) {
                         arguments_as_json(item["arguments"]));
     }
   } else if (type.text() == "function_call_output") {
-    messages.add_result(item["call_id"].text(), text_of_content(item["output"].required()));
+    messages.add_result(item["call_id"].text(),
+                        message_content::read(item["output"].required(), true));
   } else if (type.text() == "reasoning") {
     for (const field& part : item["content"].items(max_item_parts)) {
       messages.add_reasoning(part["text"].text());
@@ -77,7 +78,7 @@ void read_item(const field& item, message_list& messages) {
 std::string read_input(const field& input) {
   message_list messages;
   if (input.is_text()) {
-    messages.add_message("user", input.text());
+    messages.add_message("user", message_content(input.text()));
   } else if (input && !input.is_array()) {
     input.refuse("must be a string or an array of items");
   } else {
@@ -93,7 +94,7 @@ std::string whole_conversation(const field& body, const response_options& option
   message_list opening;
   if (const field instructions = body["instructions"];
       instructions && !instructions.text().empty()) {
-    opening.add_message("system", instructions.text());
+    opening.add_message("system", message_content(instructions.text()));
   }
   std::string messages = opening.to_json();
   if (options.previous) {

@@ -15,11 +15,11 @@ void append_after(char separator, std::string& whole, std::string_view part) {
 }  // namespace
 
 void message_list::add_text(std::string_view role, std::string_view text) {
-  append_after('\n', turn_of(role).content, text);
+  turn_of(role).content.add_text(text);
 }
 
-void message_list::add_message(std::string_view role, std::string text) {
-  messages_.push_back({.role = std::string(role), .content = std::move(text)});
+void message_list::add_message(std::string_view role, message_content content) {
+  messages_.push_back({.role = std::string(role), .content = std::move(content)});
 }
 
 void message_list::add_reasoning(std::string_view text) {
@@ -38,8 +38,8 @@ void message_list::add_call(std::string_view id, std::string_view name,
   append_json_items(turn_of("assistant").calls_json, call);
 }
 
-void message_list::add_result(std::string_view call_id, std::string text) {
-  add_message("tool", std::move(text));
+void message_list::add_result(std::string_view call_id, message_content content) {
+  add_message("tool", std::move(content));
   messages_.back().call_id = call_id;
 }
 
@@ -55,7 +55,7 @@ std::string message_list::to_json() const {
   std::string out;
   json_writer writer(out);
   for (const message& next : messages_) {
-    writer.begin_object().key("role").text(next.role).key("content").text(next.content);
+    next.content.write(writer.begin_object().key("role").text(next.role).key("content"));
     if (!next.reasoning.empty()) {
       writer.key("reasoning_content").text(next.reasoning);
     }
@@ -72,7 +72,7 @@ std::string message_list::to_json() const {
 
 message_list::message& message_list::turn_of(std::string_view role) {
   if (last_role() != role) {
-    add_message(role, "");
+    add_message(role, {});
   }
   return messages_.back();
 }

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "http/openai/message_content.hpp"
+
 namespace troupe {
 
 /// Gathers another API's items or blocks into chat messages. What the assistant thinks, says and
@@ -12,10 +14,11 @@ class message_list {
 public:
   /// Goes on in the last message, after a line break, if that has the same role.
   void add_text(std::string_view role, std::string_view text);
-  void add_message(std::string_view role, std::string text);
+  void add_user_image(const field& part) { turn_of("user").content.add_image(part); }
+  void add_message(std::string_view role, message_content content);
   void add_reasoning(std::string_view text);
   void add_call(std::string_view id, std::string_view name, std::string_view arguments_json);
-  void add_result(std::string_view call_id, std::string text);
+  void add_result(std::string_view call_id, message_content content);
 
   std::string_view last_role() const;
   bool ends_with_calls() const;
@@ -26,7 +29,7 @@ public:
 private:
   struct message {
     std::string role;
-    std::string content;
+    message_content content;
     std::string reasoning;
     std::string calls_json;
     std::string call_id;

@@ -31,6 +31,8 @@ constexpr std::array optional_files = {"generation_config.json",
                                        "special_tokens_map.json",
                                        "chat_template.jinja",
                                        "chat_template.json",
+                                       "preprocessor_config.json",
+                                       "processor_config.json",
                                        "additional_chat_templates/default.jinja",
                                        "additional_chat_templates/tool_use.jinja"};
 

@@ -22,9 +22,12 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
     "nlohmann/json.hpp nlohmann-json3-dev"
     "openssl/evp.h libssl-dev"
     "pcre2.h libpcre2-dev"
+    "png.h libpng-dev"
     "prometheus/registry.h prometheus-cpp-dev"
     "spdlog/spdlog.h libspdlog-dev"
+    "turbojpeg.h libturbojpeg0-dev"
     "utf8proc.h libutf8proc-dev"
+    "webp/decode.h libwebp-dev"
     "xxhash.h libxxhash-dev"
   )
   test_needs=(

@@ -9,7 +9,8 @@ from server import ROOT
 MAY_INCLUDE = {
     "base": set(),
     "text": {"base"},
-    "model": {"base"},
+    "image": {"base"},
+    "model": {"base", "image"},
     "cache": {"base"},
     "engine": {"base", "text", "cache"},
     "cpu": {"base"},

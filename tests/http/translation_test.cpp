@@ -252,7 +252,7 @@ TEST_CASE("a response refuses what it cannot honour, and names the field") {
       {"{}", "input"},
       {R"({"input": []})", "input"},
       {R"({"input": [{"type": "item_reference", "id": "x"}]})", "input[0].type"},
-      {R"({"input": [{"role": "user", "content": [{"type": "input_image"}]}]})",
+      {R"({"input": [{"role": "user", "content": [{"type": "input_file"}]}]})",
        "input[0].content[0].type"},
       {R"({"input": [{"type": "function_call", "call_id": "c", "name": "f", "arguments": "1"}]})",
        "input[0].arguments"},
@@ -282,7 +282,7 @@ TEST_CASE("a message refuses what it cannot honour, and names the field") {
       {R"({"messages": [{"role": "user", "content": "a"}]})", "max_tokens"},
       {R"({"messages": []})", "messages"},
       {R"({"messages": [{"role": "tool", "content": "a"}]})", "messages[0].role"},
-      {R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})",
+      {R"({"messages": [{"role": "user", "content": [{"type": "document"}]}]})",
        "messages[0].content[0].type"},
       {R"({"messages": [{"role": "assistant", "content": [
            {"type": "tool_use", "id": "c", "name": "f", "input": {}}]}]})",

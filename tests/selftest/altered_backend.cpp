@@ -139,8 +139,8 @@ public:
     finish("embed", out);
   }
 
-  void rotations(tensor_view out, tensor_view rebased, const float* frequencies) override {
-    plain_->rotations(out, rebased, frequencies);
+  void rotations(tensor_view out, tensor_view rebased, const rotation_params& rope) override {
+    plain_->rotations(out, rebased, rope);
     finish("rotations", out);
   }
 

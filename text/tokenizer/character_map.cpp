@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/base64.hpp"
 #include "base/error.hpp"
 #include "text/tokenizer/unicode.hpp"
 #include "text/utf8.hpp"
@@ -31,29 +32,12 @@ void require(bool holds, std::string_view fault) {
   }
 }
 
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view digits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  std::uint32_t bits = 0;
-  int bit_count = 0;
-  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const auto value = digits.find(digit);
-    require(value != std::string_view::npos, "is not base64");
-    bits = (bits << 6) | static_cast<std::uint32_t>(value);
-    bit_count += 6;
-    if (bit_count >= 8) {
-      bit_count -= 8;
-      bytes += static_cast<char>(bits >> bit_count);
-    }
-  }
-  return bytes;
-}
-
 }  // namespace
 
 character_map::character_map(std::string_view base64) {
-  const auto bytes = from_base64(base64);
+  const std::optional<std::string> decoded = from_base64(base64);
+  require(decoded.has_value(), "is not base64");
+  const std::string bytes = decoded.value_or("");
   std::uint32_t trie_bytes = 0;
   require(bytes.size() >= sizeof(trie_bytes), "is cut short");
   std::memcpy(&trie_bytes, bytes.data(), sizeof(trie_bytes));

@@ -1,0 +1,30 @@
+#include "cli/image_options.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "base/excerpt.hpp"
+#include "base/parse_number.hpp"
+#include "http/field.hpp"
+
+namespace troupe {
+
+void parse_image_limit(const std::string& text, image_options& into) {
+  constexpr int most_images = 1024;
+  const json_document limits(text, "--limit-mm-per-prompt");
+  // No other kind is ever taken, so its limit holds whatever it is.
+  into.most_images =
+      static_cast<int>(limits.root()["image"].integer(0, most_images).value_or(into.most_images));
+}
+
+void parse_image_cache_size(const std::string& text, image_options& into) {
+  const std::optional<double> size = parse_number<double>(text);
+  const bool is_sound = size && *size >= 0 && *size <= 1024;
+  if (!is_sound) {
+    throw error(fmt::format("--mm-processor-cache-gb is {}, but must be a number from 0 to 1024",
+                            in_quotes(text)));
+  }
+  into.cache_bytes = static_cast<std::size_t>(*size * (1 << 30));
+}
+
+}  // namespace troupe
