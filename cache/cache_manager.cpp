@@ -11,14 +11,12 @@
 namespace troupe {
 namespace {
 
-// Waiting for another sequence, or for a tier, can cost a step. Fewer tokens are not worth that.
+/// Waiting for another sequence can cost a step. Fewer tokens are not worth that.
 constexpr int least_awaited_tokens = 32;
-constexpr int least_loaded_tokens = 8;
 
 }  // namespace
 
-cache_manager::cache_manager(cache_settings settings)
-    : settings_(std::move(settings)), ledger_(settings_.blocks, settings_.shares_prefixes) {}
+cache_manager::cache_manager(cache_settings settings) : settings_(std::move(settings)) {}
 
 cache_effects cache_manager::carry_out(const cache_order& order) {
   for (const seal_notice& notice : order.seals) {
@@ -35,10 +33,14 @@ cache_effects cache_manager::carry_out(const cache_order& order) {
   }
   effects_.news.is_answer = order.asks();
   const auto can_grow = [&](sequence_id sequence) { return grow(sequence); };
+  const auto can_reach = [&](const claim_reach& wanted) { return reach(wanted); };
   const auto can_start = [&](const claim_request& request) { return admit(request); };
   if (const auto full = std::ranges::find_if_not(order.growth, can_grow);
       full != order.growth.end()) {
     refuse(*full);
+  } else if (const auto stuck = std::ranges::find_if_not(order.reaches, can_reach);
+             stuck != order.reaches.end()) {
+    refuse(stuck->sequence);
   } else if (const auto left = std::ranges::find_if_not(order.claims, can_start);
              left != order.claims.end()) {
     refuse(left->sequence);
@@ -59,14 +61,17 @@ cache_effects cache_manager::finish_transfers(const transfer_report& report) {
       save(lacking);
     }
   }
+  for (const auto& [sequence, source] : std::exchange(rounds_awaiting_room_, {})) {
+    begin_round(sequence, claims_.at(sequence), source);
+  }
   effects_.news.has_more_room = std::exchange(owes_news_of_room_, false);
   return take_effects();
 }
 
 cache_effects cache_manager::command(context_command wish) {
-  const int available = ledger_.available_blocks();
+  const int used = used_pages();
   effects_.reply = contexts_.carry_out(std::move(wish));
-  effects_.news.has_more_room = ledger_.available_blocks() > available;
+  effects_.news.has_more_room = used_pages() < used;
   return take_effects();
 }
 
@@ -89,9 +94,9 @@ block_loan cache_manager::lend(const loan_request& request) {
 }
 
 cache_effects cache_manager::advance_clock(time_point now) {
-  const int available = ledger_.available_blocks();
+  const int used = used_pages();
   contexts_.advance_clock(now);
-  effects_.news.has_more_room = ledger_.available_blocks() > available;
+  effects_.news.has_more_room = used_pages() < used;
   return take_effects();
 }
 
@@ -101,11 +106,29 @@ bool cache_manager::is_at_rest() const {
 }
 
 bool cache_manager::grow(sequence_id sequence) {
+  claim& held = claims_.at(sequence);
+  TROUPE_ASSERT(held.whole.end == std::ssize(held.blocks));
+  if (held.stays_whole && held.whole.end >= settings_.context_blocks) {
+    held.stays_whole = false;
+    held.whole.leave_before(first_whole_block(held, held.sealed_length), held.blocks, ledger_);
+  }
   if (ledger_.available_blocks() == 0) {
     return false;
   }
-  const block_id block = claims_.at(sequence).blocks.emplace_back(ledger_.allocate());
+  const block_id block = held.blocks.emplace_back(ledger_.allocate());
+  ++held.whole.end;
   effects_.news.grants.push_back({sequence, {block}});
+  return true;
+}
+
+bool cache_manager::reach(const claim_reach& wanted) {
+  claim& held = claims_.at(wanted.sequence);
+  const int end = divide_up(wanted.length, settings_.block_tokens);
+  if (!ledger_.can_pin(0, end - held.whole.end)) {
+    return false;
+  }
+  held.whole.extend_to(end, held.blocks, ledger_);
+  effects_.news.reaches.push_back({wanted.sequence, writable_length(held)});
   return true;
 }
 
@@ -134,7 +157,8 @@ cache_scope cache_manager::scope_of(sequence_id sequence, cache_scope asked) con
   return asked;
 }
 
-/// A claim on the full blocks that the tree has of the request, which does not hold them yet.
+/// A claim on the full blocks that the tree has of the request, which does not hold them yet. They
+/// end with the last one from which the sliding layers could go on.
 cache_manager::claim cache_manager::match(const claim_request& request) const {
   const sequence_id first{request.sequence.stream, request.sequence.choice - request.sibling};
   const cache_scope scope = scope_of(first, request.scope);
@@ -142,15 +166,28 @@ cache_manager::claim cache_manager::match(const claim_request& request) const {
                .reusable_length = static_cast<int>(request.tokens.size()) - request.logit_rows,
                .context = request.context,
                .uses_tiers = settings_.has_tiers && scope.private_name.empty(),
+               .stays_whole = request.is_kept && std::ssize(request.tokens) <=
+                                  std::int64_t{settings_.context_blocks} * settings_.block_tokens,
                .salt = scope.salt,
                // Another server would compute other KV than a private scope may hold.
                .least_split_tokens = scope.private_name.empty() ? least_split_tokens(request) : 0,
                .priority = request.priority};
-  for (auto next = find_beginning(wanted); next.tokens == settings_.block_tokens;
-       next = find_beginning(wanted)) {
-    wanted.blocks.push_back(next.block);
-    wanted.sealed_length += next.tokens;
+  const auto find = [&](int index) {
+    return ledger_.find_full(wanted.text.parent_of(index),
+                             wanted.text.tokens_of(index, wanted.reusable_length));
+  };
+  int whole_since = 0;
+  for (int count = 0; const auto block = find(count);) {
+    wanted.blocks.push_back(*block);
+    const int length = ++count * settings_.block_tokens;
+    whole_since = ledger_.is_whole(*block) ? whole_since : count;
+    if (whole_since <= first_whole_block(wanted, length)) {
+      wanted.sealed_length = length;
+    }
   }
+  wanted.blocks.resize(wanted.sealed_length / settings_.block_tokens);
+  wanted.whole.first = first_whole_block(wanted, wanted.sealed_length);
+  wanted.whole.end = usual_whole_end(wanted);
   return wanted;
 }
 
@@ -190,43 +227,36 @@ std::optional<claim_deferral> cache_manager::find_leader(sequence_id sequence,
   return deferral;
 }
 
-bool cache_manager::is_worth_loading(const claim& wanted, int found_tokens) const {
-  return wanted.uses_tiers && loadable_tokens(wanted) - found_tokens >= least_loaded_tokens;
+int cache_manager::first_whole_block(const claim& held, int length) const {
+  return held.stays_whole ? 0 : ledger_.groups().first_whole_block(length, settings_.block_tokens);
 }
 
-int cache_manager::least_split_tokens(const claim_request& request) const {
-  // The wire format has no place for an adapter.
-  if (request.split == split_choice::never || settings_.least_split_tokens == 0 ||
-      !request.scope.adapter.empty()) {
-    return 0;
+/// Far enough for any step, so a sequence needs no more parts than it starts with.
+int cache_manager::usual_whole_end(const claim& held) const {
+  const layer_groups& groups = ledger_.groups();
+  const int blocks = divide_up(held.text.size(), settings_.block_tokens);
+  if (held.stays_whole || !groups.slides()) {
+    return blocks;
   }
-  // The other server may have to compute all that is cached here before it can send anything.
-  const int fair_share = static_cast<int>(request.tokens.size()) / 4;
-  return request.split == split_choice::always ? 1
-                                               : std::max(settings_.least_split_tokens, fair_share);
+  return std::min(blocks, held.whole.first + groups.most_whole_blocks(settings_.step_tokens,
+                                                                      settings_.block_tokens));
 }
 
-bool cache_manager::is_worth_splitting(const claim& wanted, int found_tokens) const {
-  return wanted.least_split_tokens > 0 && loadable_tokens(wanted) > found_tokens &&
-         wanted.text.size() - wanted.sealed_length - found_tokens >= wanted.least_split_tokens;
-}
-
-/// The full ones that are worth loading or waiting for. The last may serve all but one token.
-int cache_manager::reusable_blocks(const claim& wanted) const {
-  return (wanted.reusable_length + 1) / settings_.block_tokens;
-}
-
-int cache_manager::loadable_tokens(const claim& wanted) const {
-  return std::min(reusable_blocks(wanted) * settings_.block_tokens, wanted.reusable_length) -
-         wanted.sealed_length;
+int cache_manager::writable_length(const claim& held) const {
+  return held.whole.end == std::ssize(held.blocks) ? INT_MAX
+                                                   : held.whole.end * settings_.block_tokens;
 }
 
 bool cache_manager::has_room_for(const claim& wanted) const {
-  const auto pinned = std::ranges::count_if(
-      wanted.blocks, [&](block_id block) { return ledger_.is_pinned(block); });
   // With no block to spare for each of the others, it would soon be preempted again.
-  return divide_up(wanted.text.size(), settings_.block_tokens) - pinned + std::ssize(claims_) <=
-         ledger_.available_blocks();
+  const int spare = static_cast<int>(claims_.size());
+  int blocks = spare + divide_up(wanted.text.size(), settings_.block_tokens);
+  int parts = spare + wanted.whole.end - wanted.whole.first;
+  for (int index = 0; const block_id block : wanted.blocks) {
+    blocks -= static_cast<int>(ledger_.is_pinned(block));
+    parts -= static_cast<int>(index++ >= wanted.whole.first && ledger_.is_part_pinned(block));
+  }
+  return ledger_.can_pin(blocks, parts);
 }
 
 void cache_manager::grant(sequence_id sequence, claim wanted) {
@@ -246,78 +276,38 @@ void cache_manager::grant(sequence_id sequence, claim wanted) {
     held.blocks.push_back(part.block);
     held.sealed_length += part.tokens;
   }
-  for (const block_id block : held.blocks) {
-    ledger_.use(block);
+  for (int index = 0; const block_id block : held.blocks) {
+    ledger_.use(block, held.whole.need_at(index++));
   }
   if (part.tokens > 0 && ledger_.tree().contains(part.block)) {
     ledger_.touch(part.block);
   }
   while (std::ssize(held.blocks) * settings_.block_tokens < held.text.size()) {
-    held.blocks.push_back(ledger_.allocate());
+    held.blocks.push_back(
+        ledger_.allocate(held.whole.need_at(static_cast<int>(held.blocks.size()))));
   }
   effects_.news.grants.push_back({sequence, held.blocks});
-  if (loads) {
-    effects_.transfers.loads.push_back(begin_load(sequence, held, false));
-  } else if (splits) {
-    begin_prefill(sequence, held);
+  if (loads || splits) {
+    begin_round(sequence, held, loads ? load_source::tiers : load_source::prefill_server);
   } else {
-    announce_ready(sequence, held, 0);
+    announce_ready(sequence, held);
   }
   // Only now, since without sharing it would free the block to copy from.
   ledger_.stop_keeping_for(sequence);
 }
 
-load_order cache_manager::begin_load(sequence_id sequence, const claim& held, bool is_prefill) {
-  load_order order{.ticket = ++last_ticket_};
-  open_load& load = loads_[order.ticket] = {.owner = sequence, .is_prefill = is_prefill};
-  for (int index = held.sealed_length / settings_.block_tokens; index < reusable_blocks(held);
-       ++index) {
-    order.blocks.push_back({held.blocks[index], held.text.name_of(index)});
-    ledger_.begin_transfer(load.blocks.emplace_back(held.blocks[index]));
-  }
-  return order;
-}
-
-void cache_manager::begin_prefill(sequence_id sequence, const claim& held) {
-  const auto tokens = held.text.all().first(reusable_blocks(held) * settings_.block_tokens);
-  effects_.transfers.prefills.push_back(
-      {.load = begin_load(sequence, held, true),
-       .salt = held.salt,
-       .tokens = {tokens.begin(), tokens.end()},
-       .first_block = held.sealed_length / settings_.block_tokens});
-}
-
-void cache_manager::finish_load(const load_result& result) {
-  const open_load load = std::move(loads_.extract(result.ticket).mapped());
-  for (const block_id block : load.blocks) {
-    ledger_.end_transfer(block);
-  }
-  if (!load.owner) {
-    return;
-  }
-  claim& held = claims_.at(*load.owner);
-  const int tokens = std::min(result.filled_blocks * settings_.block_tokens, loadable_tokens(held));
-  publish(*load.owner, held, held.sealed_length + tokens, load.is_prefill);
-  if (load.is_prefill) {
-    announce_ready(*load.owner, held, tokens);
-    return;
-  }
-  held.loaded_tokens = tokens;
-  if (is_worth_splitting(held, find_beginning(held).tokens)) {
-    begin_prefill(*load.owner, held);
-  } else {
-    announce_ready(*load.owner, held, 0);
-  }
-}
-
-void cache_manager::announce_ready(sequence_id sequence, claim& held, int split_tokens) {
+void cache_manager::announce_ready(sequence_id sequence, claim& held) {
   held.least_split_tokens = 0;
+  held.whole.shorten_to(usual_whole_end(held), held.blocks, ledger_);
+  const bool can_step = held.whole.extend_to(usual_whole_end(held), held.blocks, ledger_);
   claim_ready& ready = effects_.news.ready.emplace_back();
   ready = {.sequence = sequence,
            .cached_tokens = held.sealed_length,
            .loaded_tokens = held.loaded_tokens,
-           .split_tokens = split_tokens};
-  if (held.sealed_length % settings_.block_tokens != 0) {
+           .split_tokens = held.split_tokens,
+           .writable_length = writable_length(held)};
+  // The source of a copy is held until the first step, and could take the room that this lacks.
+  if (held.sealed_length % settings_.block_tokens != 0 || !can_step) {
     return;
   }
   contexts_.restore_last_block(held.context);
@@ -339,7 +329,8 @@ void cache_manager::seal(const seal_notice& notice) {
   publish(notice.sequence, held, notice.length, true);
 }
 
-/// Puts the claim's blocks into the tree as far as `length`. New ones go to the tiers too.
+/// Puts the claim's blocks into the tree as far as `length`. New ones go to the tiers too. The
+/// parts that no later step will see are left behind.
 void cache_manager::publish(sequence_id sequence, claim& held, int length, bool is_new) {
   const int first = std::exchange(held.sealed_length, length) / settings_.block_tokens;
   for (int index = first; index * settings_.block_tokens < length; ++index) {
@@ -353,6 +344,7 @@ void cache_manager::publish(sequence_id sequence, claim& held, int length, bool 
       }
     }
   }
+  held.whole.leave_before(first_whole_block(held, length), held.blocks, ledger_);
 }
 
 void cache_manager::save(const named_block& block) {
@@ -390,10 +382,12 @@ void cache_manager::bequeath(const claim_bequest& bequest) {
   if (claims_.contains(bequest.heir) || ledger_.keeps_for(bequest.heir)) {
     return;
   }
-  std::vector<block_id> path = republish(claims_.at(bequest.sequence));
+  const claim& held = claims_.at(bequest.sequence);
+  std::vector<block_id> path = republish(held);
   path.resize(
       std::min<std::size_t>(path.size(), divide_up(bequest.length, settings_.block_tokens)));
-  ledger_.keep_for(bequest.heir, std::move(path));
+  ledger_.keep_for(bequest.heir, path,
+                   first_whole_block(held, std::min(bequest.length - 1, held.sealed_length)));
 }
 
 void cache_manager::release(const claim_release& leaving) {
@@ -415,24 +409,15 @@ void cache_manager::release(const claim_release& leaving) {
   }
   const std::vector<block_id> path = republish(held);
   if (leaving.will_resume) {
-    ledger_.keep_for(leaving.sequence, path);
+    ledger_.keep_for(leaving.sequence, path, held.whole.first);
   }
   for (int index = static_cast<int>(held.blocks.size()) - 1; index >= 0; --index) {
     if (index < std::ssize(path)) {
       ledger_.touch(path[index]);
     }
-    ledger_.drop(held.blocks[index]);
+    ledger_.drop(held.blocks[index], held.whole.need_at(index));
     if (held.uses_tiers && leaving.refreshes_tiers && index < full_blocks) {
       effects_.transfers.refreshes.push_back({path[index], held.text.name_of(index)});
-    }
-  }
-}
-
-void cache_manager::abandon_load(sequence_id sequence) {
-  for (auto& [ticket, load] : loads_) {
-    if (load.owner == sequence) {
-      load.owner.reset();
-      effects_.transfers.cancelled_loads.push_back(ticket);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 // What the scheduler and the cache manager tell each other. A claim is a sequence's hold on blocks.
 
+#include <climits>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct claim_request {
   int sibling = 0;     ///< As in `sequence_spec`. Siblings share blocks even if no others do.
   int priority = 0;    ///< It waits for no leader of a worse one.
   int logit_rows = 1;  ///< So many of the last tokens have to be computed, whatever is cached.
+  bool is_kept = false;  ///< A context is to have its blocks, so they stay whole.
 };
 
 /// Finished steps have computed the sequence's first `length` positions, which never change again.
@@ -53,6 +55,13 @@ struct claim_release {
   bool refreshes_tiers = true;  ///< A beam does so only at its end, and not in every round.
 };
 
+/// A sequence's blocks have sliding parts, and so can be written, as far as `length`. It may lie
+/// past their end, since a block that is added later comes whole.
+struct claim_reach {
+  sequence_id sequence;
+  int length = 0;
+};
+
 /// Carried out in the order of the fields. One that asks is answered at once, and the first
 /// refusal also holds for all that it asks after that.
 struct cache_order {
@@ -61,9 +70,10 @@ struct cache_order {
   std::vector<claim_bequest> bequests;
   std::vector<claim_release> releases;
   std::vector<sequence_id> growth;  ///< Each needs one more block.
+  std::vector<claim_reach> reaches;
   std::vector<claim_request> claims;
 
-  bool asks() const { return !growth.empty() || !claims.empty(); }
+  bool asks() const { return !growth.empty() || !reaches.empty() || !claims.empty(); }
   bool empty() const {
     return seals.empty() && commits.empty() && bequests.empty() && releases.empty() && !asks();
   }
@@ -90,6 +100,7 @@ struct claim_ready {
   std::vector<block_copy> copies;
   window_ring ring;
   int split_tokens = 0;  ///< Those of `cached_tokens` that came from the prefill server.
+  int writable_length = INT_MAX;  ///< As in `claim_reach`.
 };
 
 /// The sequence can never have its claim, and ends.
@@ -109,6 +120,7 @@ struct cache_news {
   bool has_more_room = false;
   bool is_answer = false;
   std::vector<block_grant> grants;
+  std::vector<claim_reach> reaches;
   std::vector<claim_deferral> deferrals;
   std::vector<claim_failure> failures;
   shortage lack = shortage::none;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <string>
+
+#include "base/page_table.hpp"
 
 namespace troupe {
 
@@ -16,6 +19,11 @@ struct cache_settings {
   int least_split_tokens = 0;
   /// All that shapes a block's bits beside its tokens. It matters only where names go outside.
   std::string model_fingerprint;
+
+  // Only for a model with sliding layers. `blocks` then only bounds the numbers of blocks.
+  std::shared_ptr<troupe::page_table> page_table;
+  int pages = 0;  ///< They must hold twice the `context_blocks`.
+  int step_tokens = 0;
 };
 
 }  // namespace troupe

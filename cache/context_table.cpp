@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.hpp"
 #include "base/excerpt.hpp"
 #include "cache/named_tokens.hpp"
 #include "cache/window_ring.hpp"
@@ -48,6 +49,12 @@ commit_result context_table::commit(const context_commit& order) {
       state.blocks.push_back(next.block);
       state.kv_tokens += next.tokens;
     }
+  }
+  // What is too long has not kept its parts, and the whole blocks that are left might fit.
+  const int computed = text.size() - static_cast<int>(order.revision != 0);
+  if (const int blocks = divide_up(computed, settings_.block_tokens);
+      ledger_.groups().slides() && blocks > settings_.context_blocks) {
+    return {order.sequence, over_quota(blocks).info()};
   }
   return commit(order, std::move(state));
 }
@@ -296,13 +303,17 @@ void context_table::count_pins(const context_snapshot& state, int change) {
 
 void context_table::check_quota(std::size_t blocks) const {
   if (std::cmp_greater(blocks, settings_.context_blocks)) {
-    throw error(error_kind::context_length,
-                fmt::format("contexts would take the KV of {} tokens, but may take {}; {}start "
-                            "the server with a larger KV cache or a lower --max-model-len",
-                            blocks * settings_.block_tokens,
-                            settings_.context_blocks * settings_.block_tokens,
-                            contexts_.empty() ? "" : "delete some, or "));
+    throw over_quota(blocks);
   }
+}
+
+error context_table::over_quota(std::size_t blocks) const {
+  return error(error_kind::context_length,
+               fmt::format("contexts would take the KV of {} tokens, but may take {}; {}start "
+                           "the server with a larger KV cache or a lower --max-model-len",
+                           blocks * settings_.block_tokens,
+                           settings_.context_blocks * settings_.block_tokens,
+                           contexts_.empty() ? "" : "delete some, or "));
 }
 
 }  // namespace troupe

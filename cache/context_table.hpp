@@ -11,7 +11,8 @@
 namespace troupe {
 
 /// The contexts. Each pins a path in the prefix tree, which requests find as they find any other.
-/// Only a window's blocks stay out of the tree.
+/// Only a window's blocks stay out of the tree. All are whole, since a rewind or an export may need
+/// any of them.
 class context_table {
 public:
   static constexpr std::size_t max_contexts = 4096;
@@ -68,6 +69,7 @@ private:
   void replace(context_snapshot& state, context_snapshot next);
   void count_pins(const context_snapshot& state, int change);
   void check_quota(std::size_t blocks) const;
+  error over_quota(std::size_t blocks) const;
 
   block_ledger& ledger_;
   const cache_settings& settings_;

@@ -51,6 +51,16 @@ void prefix_tree::remove(block_id block) {
   }
 }
 
+void prefix_tree::hand_over(block_id block, prefix_tree& other) {
+  const edge& held = places_.at(block)->first;
+  other.insert(held.parent, held.tokens, block);
+  remove(block);
+}
+
+int prefix_tree::tokens_in(block_id block) const {
+  return static_cast<int>(places_.at(block)->first.tokens.size());
+}
+
 bool prefix_tree::has_name(block_id block, const block_name& name) const {
   const auto found = places_.find(block);
   if (found == places_.end()) {

@@ -35,6 +35,8 @@ public:
   insertion insert(const block_name& parent, std::span<const token_id> tokens, block_id block);
 
   void remove(block_id block);
+  void hand_over(block_id block, prefix_tree& other);
+  int tokens_in(block_id block) const;
   bool contains(block_id block) const { return places_.contains(block); }
   bool has_name(block_id block, const block_name& name) const;
 

@@ -11,9 +11,9 @@ bool cache_client::is_window_leaving() const {
   return std::ranges::any_of(leaving_, [](const auto& entry) { return entry.second.has_window; });
 }
 
-void cache_client::seal(seal_notice notice, bool frees_copy_source) {
+void cache_client::seal(seal_notice notice, bool frees) {
   order_.seals.push_back(std::move(notice));
-  if (frees_copy_source) {
+  if (frees) {
     note_return();
   }
 }

@@ -28,7 +28,8 @@ public:
   /// Whether one of those still holds some of the contexts' quota.
   bool is_window_leaving() const;
 
-  void seal(seal_notice notice, bool frees_copy_source);
+  /// It `frees` the source of a copy, or sliding parts.
+  void seal(seal_notice notice, bool frees);
   void commit(context_commit order) { order_.commits.push_back(std::move(order)); }
   void bequeath(const claim_bequest& bequest) { order_.bequests.push_back(bequest); }
   /// For a sequence that no open step names.
@@ -43,6 +44,7 @@ public:
   void release_leavers(std::uint64_t done_steps);
 
   void ask_for_block(sequence_id sequence) { order_.growth.push_back(sequence); }
+  void ask_for_parts(const claim_reach& wanted) { order_.reaches.push_back(wanted); }
   void ask_for_claim(claim_request request) { order_.claims.push_back(std::move(request)); }
 
   cache_order take_order();

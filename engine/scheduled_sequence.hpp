@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -18,6 +19,7 @@ struct residence {
   std::vector<block_copy> copies;  ///< For its first step; kept until that is sealed.
   int announced_blocks = 0;        ///< How many of its blocks the worker knows.
   int told_tokens = 0;             ///< How many of its tokens the cache manager knows.
+  int writable_positions = INT_MAX;  ///< See `claim_reach`.
   int sealed_positions = 0;
   int computed_positions = 0;  ///< By steps that are done.
   int planned_positions = 0;

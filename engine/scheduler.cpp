@@ -19,6 +19,12 @@ constexpr std::size_t question_tokens = 1 << 16;
 
 }  // namespace
 
+int scheduler_limits::context_blocks(int max_length) const {
+  const auto spare_pages =
+      pages() - groups.pages_of_sequence(max_length, max_step_tokens, block_tokens);
+  return std::min(whole_blocks() / 2, static_cast<int>(spare_pages / groups.count()));
+}
+
 scheduler::scheduler(const scheduler_limits& limits) : limits_(limits) {
   TROUPE_ASSERT(limits.max_running <= limits.max_step_tokens);
   for (int slot = limits.max_running - 1; slot >= 0; --slot) {
@@ -73,6 +79,11 @@ void scheduler::hear(const cache_news& news) {
   for (const block_grant& grant : news.grants) {
     take_blocks(grant);
   }
+  for (const auto& [id, length] : news.reaches) {
+    if (const auto found = running_.find(id); found != running_.end()) {
+      found->second.place.writable_positions = length;
+    }
+  }
   for (const claim_deferral& deferral : news.deferrals) {
     if (const auto found = waiting_.find(deferral.sequence); found != waiting_.end()) {
       found->second.deferral = deferral;
@@ -87,6 +98,7 @@ void scheduler::hear(const cache_news& news) {
       place.is_filled = true;
       place.copies = ready.copies;
       place.ring = ready.ring;
+      place.writable_positions = ready.writable_length;
       place.planned_positions = place.computed_positions = place.sealed_positions =
           ready.cached_tokens;
     }
@@ -205,18 +217,32 @@ void scheduler::note_computed(const planned_run& run) {
 void scheduler::seal(scheduled_sequence& sequence) {
   residence& place = sequence.place;
   const int length = place.computed_positions;
-  if (sequence.spec.pooled.is_whole || std::exchange(place.sealed_positions, length) == length) {
+  if (sequence.spec.pooled.is_whole || place.sealed_positions == length) {
     return;
   }
+  const auto first_whole = [&](int position) {
+    return limits_.groups.first_whole_block(position, limits_.block_tokens);
+  };
+  const bool leaves_parts =
+      first_whole(std::exchange(place.sealed_positions, length)) < first_whole(length);
   const auto tokens = sequence.spec.tokens.begin();
   const int told = std::exchange(place.told_tokens, std::max(place.told_tokens, length));
   cache_.seal({sequence.spec.id, length, {tokens + told, tokens + place.told_tokens}},
-              !std::exchange(place.copies, {}).empty());
+              !std::exchange(place.copies, {}).empty() || leaves_parts);
 }
 
 bool scheduler::lacks_block(const scheduled_sequence& sequence) const {
   return sequence.is_ready() && !sequence.spec.window.is_set() &&
          sequence.length() > std::ssize(sequence.place.blocks) * limits_.block_tokens;
+}
+
+/// As far as any step could take it, so that composing one need not know of parts.
+int scheduler::next_reach(const scheduled_sequence& sequence) const {
+  return std::min(sequence.length(), sequence.place.planned_positions + limits_.max_step_tokens);
+}
+
+bool scheduler::lacks_parts(const scheduled_sequence& sequence) const {
+  return sequence.place.writable_positions < next_reach(sequence) && sequence.is_ready();
 }
 
 bool scheduler::may_plan() const {
@@ -245,6 +271,8 @@ void scheduler::ask_cache() {
   for (const auto& [id, sequence] : running_) {
     if (lacks_block(sequence)) {
       cache_.ask_for_block(id);
+    } else if (lacks_parts(sequence)) {
+      cache_.ask_for_parts({id, next_reach(sequence)});
     }
   }
 }
@@ -298,7 +326,8 @@ void scheduler::ask_for_claim(scheduled_sequence& sequence) {
                         .split = split,
                         .sibling = spec.sibling,
                         .priority = spec.owner.priority,
-                        .logit_rows = spec.unscored_rows + 1});
+                        .logit_rows = spec.unscored_rows + 1,
+ .is_kept = spec.is_kept});
 }
 
 /// A sequence that nobody reads gives way to any, and others to one that outranks them.
@@ -393,11 +422,11 @@ void scheduler::vacate(scheduled_sequence& sequence) {
   free_slots_.push_back(slot.index);
 }
 
-/// Whether there was anything to do. All wait for one that lacks a block, so none misses a step.
+/// Whether there was anything to do. All wait for one that lacks room, so none misses a step.
 bool scheduler::plan_step() {
   std::vector<scheduled_sequence*> ready;
   for (auto& [id, sequence] : running_) {
-    if (lacks_block(sequence)) {
+    if (lacks_block(sequence) || lacks_parts(sequence)) {
       return false;
     }
     if (sequence.is_ready() && sequence.place.is_filled) {

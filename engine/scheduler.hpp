@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/layer_groups.hpp"
 #include "engine/cache_client.hpp"
 #include "engine/scheduled_sequence.hpp"
 #include "engine/step_composer.hpp"
@@ -24,6 +25,14 @@ struct scheduler_limits {
   /// Queues a step behind the running one however long that is. An accelerator would otherwise idle
   /// through each handover and while the host prepares the next step.
   bool always_plan_ahead = false;
+  layer_groups groups;
+  int page_count = 0;  ///< Only if `groups` slide. `blocks` then counts bare ones too.
+
+  int pages() const { return groups.slides() ? page_count : blocks; }
+  int whole_blocks() const { return pages() / groups.count(); }
+
+  /// Half of the cache, and never so much that the longest sequence would not fit beside them.
+  int context_blocks(int max_length) const;
 };
 
 /// To be carried out in the order of the fields.
@@ -89,6 +98,8 @@ private:
   void note_computed(const planned_run& run);
   void seal(scheduled_sequence& sequence);
   bool lacks_block(const scheduled_sequence& sequence) const;
+  int next_reach(const scheduled_sequence& sequence) const;
+  bool lacks_parts(const scheduled_sequence& sequence) const;
   bool may_plan() const;
   void ask_cache();
   void ask_for_claims();
