@@ -25,16 +25,27 @@ struct target {
   low_rank_update update;
 };
 
+constexpr std::string_view peft_prefix = "base_model.model.";
+
 /// `half` is A for the one that shrinks, and B for the one that expands.
 std::string tensor_name(std::string_view module, char half) {
-  return fmt::format("base_model.model.{}.lora_{}.weight", module, half);
+  return fmt::format("{}{}.lora_{}.weight", peft_prefix, module, half);
 }
 
-/// An embedding model is mostly tuned bare, and its modules then lack the prefix.
+/// An adapter names modules as the version of transformers did that trained it. An embedding model
+/// is mostly tuned bare, and its modules then lack the prefix.
 std::string prefix_in(const safetensors_file& file, const model_spec& spec) {
-  const std::string bare = "base_model.model." + spec.names.layer;
-  const auto is_bare = [&](const auto& entry) { return entry.first.starts_with(bare); };
-  return spec.pooling && std::ranges::any_of(file.entries(), is_bare) ? "" : spec.names.prefix;
+  const auto has_modules_in = [&](const std::string& parent) {
+    const std::string start = std::string(peft_prefix) + parent;
+    return std::ranges::any_of(file.entries(),
+                               [&](const auto& entry) { return entry.first.starts_with(start); });
+  };
+  for (const name_layout& layout : spec.names.other_layouts) {
+    if (has_modules_in(layout.prefix)) {
+      return layout.prefix;
+    }
+  }
+  return spec.pooling && has_modules_in(spec.names.layer) ? "" : spec.names.prefix;
 }
 
 std::vector<target> targets_of(const model_spec& spec, const std::string& prefix) {
