@@ -70,7 +70,7 @@ private:
   void tell_time() { apply(core_.advance_clock(clock().now())); }
 
   context_reply apply(cache_effects effects) {
-    metrics_.record_used_blocks(replica_, core_.used_blocks());
+    metrics_.record_used_pages(replica_, core_.used_pages());
     if (prefill_loader_) {
       prefill_loader_->submit(std::exchange(effects.transfers.prefills, {}),
                               effects.transfers.cancelled_loads);

@@ -220,14 +220,15 @@ TROUPE_FIELDS(seal_notice, x.sequence, x.length, x.new_tokens)
 TROUPE_FIELDS(claim_release, x.sequence, x.will_resume, x.refreshes_tiers)
 TROUPE_FIELDS(claim_bequest, x.sequence, x.heir, x.length)
 TROUPE_FIELDS(claim_reach, x.sequence, x.length)
-TROUPE_FIELDS(cache_order, x.seals, x.commits, x.bequests, x.releases, x.growth, x.reaches, x.claims)
+TROUPE_FIELDS(cache_order, x.seals, x.commits, x.bequests, x.releases, x.growth, x.reaches,
+              x.claims)
 TROUPE_FIELDS(block_grant, x.sequence, x.blocks)
 TROUPE_FIELDS(claim_deferral, x.sequence, x.leader, x.length)
 TROUPE_FIELDS(claim_ready, x.sequence, x.cached_tokens, x.loaded_tokens, x.copies, x.ring,
               x.split_tokens, x.writable_length)
 TROUPE_FIELDS(claim_failure, x.sequence, x.cause)
-TROUPE_FIELDS(cache_news, x.has_more_room, x.is_answer, x.grants, x.reaches, x.deferrals, x.failures, x.lack,
-              x.refused, x.ready, x.commits)
+TROUPE_FIELDS(cache_news, x.has_more_room, x.is_answer, x.grants, x.reaches, x.deferrals,
+              x.failures, x.lack, x.refused, x.ready, x.commits)
 TROUPE_FIELDS(named_block, x.block, x.name)
 TROUPE_FIELDS(load_result, x.ticket, x.filled_blocks)
 TROUPE_FIELDS(transfer_report, x.loads, x.saved, x.missing)

@@ -106,7 +106,7 @@ struct metrics::instruments : model_registry {
   std::vector<Gauge*> waiting =
       gauges("vllm:num_requests_waiting", "Sequences that are queued or preempted.");
   std::vector<Gauge*> kv_usage =
-      gauges("vllm:kv_cache_usage_perc", "Share of the KV blocks in use, 0 to 1.");
+      gauges("vllm:kv_cache_usage_perc", "Share of the KV cache in use, 0 to 1.");
 
   Counter& preemptions = counter("vllm:num_preemptions_total", "Sequences that were paused.");
   Counter& prompt_tokens = counter("vllm:prompt_tokens_total", "Tokens of answered prompts.");
@@ -146,8 +146,8 @@ struct metrics::instruments : model_registry {
   Histogram& answer_length = tokens("vllm:request_generation_tokens", "A request's output tokens.");
 };
 
-metrics::metrics(const std::string& model_name, int replicas, int kv_blocks)
-    : instruments_(std::make_unique<instruments>(model_name, replicas)), kv_blocks_(kv_blocks) {}
+metrics::metrics(const std::string& model_name, int replicas, int kv_pages)
+    : instruments_(std::make_unique<instruments>(model_name, replicas)), kv_pages_(kv_pages) {}
 
 metrics::~metrics() = default;
 
@@ -177,8 +177,8 @@ void metrics::record_load(int replica, const scheduler_load& load) {
   instruments_->waiting.at(replica)->Set(load.waiting);
 }
 
-void metrics::record_used_blocks(int replica, int blocks) {
-  instruments_->kv_usage.at(replica)->Set(static_cast<double>(blocks) / kv_blocks_);
+void metrics::record_used_pages(int replica, int pages) {
+  instruments_->kv_usage.at(replica)->Set(static_cast<double>(pages) / kv_pages_);
 }
 
 void metrics::record_loaded_tokens(int tokens) {

@@ -15,8 +15,8 @@ namespace troupe {
 /// One model's Prometheus metrics, under vLLM's names where it has them. Thread-safe.
 class metrics {
 public:
-  /// `kv_blocks` are each replica's.
-  metrics(const std::string& model_name, int replicas, int kv_blocks);
+  /// `kv_pages` are each replica's.
+  metrics(const std::string& model_name, int replicas, int kv_pages);
   ~metrics();
 
   /// Comes for each rank in order, before any step.
@@ -25,7 +25,7 @@ public:
   void record_rank_step(int rank, int computed_tokens, std::span<const std::int64_t> expert_tokens);
 
   void record_load(int replica, const scheduler_load& load);
-  void record_used_blocks(int replica, int blocks);
+  void record_used_pages(int replica, int pages);
   void record_loaded_tokens(int tokens);
   void record_split_tokens(int tokens);
   void record_preemption();
@@ -44,7 +44,7 @@ private:
   struct instruments;
 
   std::unique_ptr<instruments> instruments_;
-  int kv_blocks_;
+  int kv_pages_;
 };
 
 }  // namespace troupe

@@ -14,7 +14,6 @@
 #include "actors/scheduler_actor.hpp"
 #include "actors/stream_actor.hpp"
 #include "actors/worker_actor.hpp"
-#include "base/arithmetic.hpp"
 #include "engine/adapter_registry.hpp"
 
 namespace troupe {
@@ -52,11 +51,6 @@ void hand_over(const stream_actor& stream, prompt_encoders::outcome encoded) {
   std::visit([&](auto& message) { caf::anon_send(stream, std::move(message)); }, encoded);
 }
 
-/// Half of the cache, and never so much that the longest sequence would not fit beside them.
-int context_blocks(const scheduler_limits& limits, int max_model_len) {
-  return std::min(limits.blocks / 2, limits.blocks - divide_up(max_model_len, limits.block_tokens));
-}
-
 /// Null if there are none.
 std::shared_ptr<tier_stack> stack_of(tier_list tiers, const block_access& device) {
   const std::size_t record_bytes = block_record::header_bytes + device.block_bytes();
@@ -69,16 +63,20 @@ public:
           reuse_setup reuse, adapter_setup adapters)
       : description_(std::move(description)),
         model_(std::move(model)),
-        metrics_(description_.names.front(), replica_count(), limits.blocks),
+        metrics_(description_.names.front(), replica_count(), limits.pages()),
         healths_(replica_count()),
-        router_{{replica_count(),
-                 reuse.shares_prefixes ? std::int64_t{limits.blocks} * limits.block_tokens : 0,
-                 limits.max_unfinished}},
+        router_{
+            {replica_count(),
+             reuse.shares_prefixes ? std::int64_t{limits.whole_blocks()} * limits.block_tokens : 0,
+             limits.max_unfinished}},
         cache_settings_{.blocks = limits.blocks,
                         .block_tokens = limits.block_tokens,
-                        .context_blocks = context_blocks(limits, description_.max_model_len),
+                        .context_blocks = limits.context_blocks(description_.max_model_len),
                         .shares_prefixes = reuse.shares_prefixes,
-                        .model_fingerprint = std::move(reuse.model_fingerprint)},
+                        .model_fingerprint = std::move(reuse.model_fingerprint),
+                        .groups = limits.groups,
+                        .pages = limits.pages(),
+                        .step_tokens = limits.max_step_tokens},
         replicas_(start_replicas(limits, std::move(reuse.tiers), reuse.prefill)),
         contexts_(replicas_, directory_, cache_settings_.context_blocks * limits.block_tokens),
         adapters_(std::move(adapters), description_, replicas_) {}
@@ -141,8 +139,10 @@ private:
          spawn_workers(system_, model_, description_, limits.max_running, metrics_)) {
       const auto index = static_cast<int>(started.size());
       block_access& blocks = model_.replicas[index].blocks();
+      cache_settings own = cache_settings_;
+      own.page_table = model_.replicas[index].pages;
       const cache_actor cache =
-          spawn_cache_manager(system_, index, cache_settings_, stack, prefill, blocks, metrics_);
+          spawn_cache_manager(system_, index, std::move(own), stack, prefill, blocks, metrics_);
       started.push_back({spawn_scheduler(system_, index, limits, cache, leader, model_.longest_step,
                                          metrics_, healths_[index]),
                          cache, &blocks, &healths_[index]});

@@ -15,6 +15,7 @@
 #include "base/error.hpp"
 #include "base/expert_params.hpp"
 #include "base/kv_shape.hpp"
+#include "base/layer_groups.hpp"
 #include "base/matrix_source.hpp"
 #include "base/operation_params.hpp"
 #include "base/step_extent.hpp"
@@ -53,6 +54,7 @@ struct step_limits {
   split_rule split;
   adapter_limits adapters;
   int widest_adapted_matrix = 0;  ///< In rows, of which a gated one has two for each output.
+  layer_groups groups;            ///< `kv` has the layers of all.
 };
 
 /// Calls the operations of the extent's part of a step.
@@ -173,7 +175,8 @@ public:
   virtual void mix_experts(tensor_view out, tensor_view in, tensor_view routes,
                            const expert_params& experts) = 0;
 
-  // These two take the whole step's tensors, and work on the rows of one micro-batch.
+  // These two take the whole step's tensors, and work on the rows of one micro-batch. Past
+  // the cache's own layers, `layer` counts on through the groups; see `batch_run::origins`.
 
   /// A row of `qkv` holds the query, key and value heads. Queries are prepared in place; keys and
   /// values go to the cache.

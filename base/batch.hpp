@@ -36,7 +36,13 @@ struct batch_run {
   std::span<const block_id> blocks;  ///< The sequence's block table, up to the run's end.
   window_view window;
   adapter_slot adapter = no_adapter;
+  /// Where layers come in groups, `blocks` has a table for each, which begins at its origin. The
+  /// first's is 0. Entries that a group's layers cannot see name any block. See `paged_batch`.
+  std::span<const int> origins;
 
+  const block_id* table(int group) const {
+    return blocks.data() + (group > 0 ? origins[group] : 0);
+  }
   int end_place() const { return window.place(first_position + row_count); }
 };
 

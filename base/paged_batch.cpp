@@ -15,7 +15,7 @@ int first_place_seen(const batch_run& run, int reach) {
 const batch& paged_batch::of(const batch& step) {
   paged_ = step;
   paged_.copies.clear();
-  const std::size_t groups = table_.groups().count();
+  const std::size_t groups = groups_.count();
   for (const auto [from, to] : step.copies) {
     for (std::size_t group = 0; group < groups; ++group) {
       paged_.copies.push_back({table_.pages_of(from)[group], table_.pages_of(to)[group]});
@@ -36,15 +36,14 @@ const batch& paged_batch::of(const batch& step) {
 
 /// What lies behind the window is not looked at, so a sliding table begins within the one before.
 void paged_batch::add_tables(const batch_run& run) {
-  const layer_groups& groups = table_.groups();
   const auto blocks = run.blocks.first(divide_up(run.end_place(), block_tokens_));
-  const int first_seen = first_place_seen(run, groups.reach) / block_tokens_;
+  const int first_seen = first_place_seen(run, groups_.reach) / block_tokens_;
   const std::size_t start = entries_.size();
-  if (groups.full == 0) {
+  if (groups_.full == 0) {
     entries_.resize(start + first_seen, table_.pages_of(blocks[first_seen]).front());
   }
-  for (int group = 0; group < groups.count(); ++group) {
-    const int first = group < groups.full ? 0 : first_seen;
+  for (int group = 0; group < groups_.count(); ++group) {
+    const int first = group < groups_.full ? 0 : first_seen;
     origins_.push_back(static_cast<int>(entries_.size() - start) - first);
     for (const block_id block : blocks.subspan(first)) {
       entries_.push_back(table_.pages_of(block)[group]);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/batch.hpp"
+#include "base/layer_groups.hpp"
 #include "base/page_table.hpp"
 
 namespace troupe {
@@ -10,8 +11,8 @@ namespace troupe {
 /// Turns a batch that names blocks into one that names pages, with a table for each group.
 class paged_batch {
 public:
-  paged_batch(const page_table& table, int block_tokens)
-      : table_(table), block_tokens_(block_tokens) {}
+  paged_batch(const page_table& table, const layer_groups& groups, int block_tokens)
+      : table_(table), groups_(groups), block_tokens_(block_tokens) {}
 
   /// Valid until the next call, and as long as what `step` refers to.
   const batch& of(const batch& step);
@@ -24,6 +25,7 @@ private:
   void add_tables(const batch_run& run);
 
   const page_table& table_;
+  layer_groups groups_;
   int block_tokens_;
   // Members so that their memory is reused.
   batch paged_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/language_model.hpp"
+#include "base/page_table.hpp"
 #include "base/time.hpp"
 
 namespace troupe {
@@ -14,6 +15,7 @@ namespace troupe {
 struct model_replica {
   std::vector<std::unique_ptr<language_model>> ranks;
   std::unique_ptr<block_access> joined_blocks;  ///< Null if there is one rank.
+  std::shared_ptr<page_table> pages;            ///< Null unless layers slide.
 
   block_access& blocks() const { return joined_blocks ? *joined_blocks : ranks.front()->blocks(); }
 };

@@ -33,11 +33,17 @@ std::vector<double> time_steps(const loaded_model& loaded, step_shape shape) {
   const int table_size = divide_up(length, loaded.limits.block_tokens);
   if (length > loaded.description.max_model_len || shape.sequences > loaded.limits.max_running ||
       shape.sequences * shape.tokens > loaded.limits.max_step_tokens ||
-      shape.sequences * table_size > loaded.limits.blocks) {
+      shape.sequences * table_size > loaded.limits.whole_blocks()) {
     throw error("a step of that shape does not fit the model or the flags");
   }
   std::vector<block_id> blocks(shape.sequences * table_size);
   std::iota(blocks.begin(), blocks.end(), 0);
+  if (page_table* pages = replicas.front().pages.get()) {
+    for (const block_id block : blocks) {
+      const auto own = pages->pages_of(block);
+      std::iota(own.begin(), own.end(), block * pages->groups());
+    }
+  }
   const auto table = [&](int sequence) {
     return std::span(blocks).subspan(sequence * table_size, table_size);
   };

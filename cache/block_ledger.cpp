@@ -8,10 +8,12 @@ namespace troupe {
 
 block_ledger::block_ledger(const cache_settings& settings)
     : pool_(settings.blocks),
-      pages_(settings.page_table ? page_stock(settings.page_table, settings.pages) : page_stock()),
+      pages_(settings),
       blocks_(settings.blocks),
       block_tokens_(settings.block_tokens),
-      retains_(settings.shares_prefixes) {}
+      retains_(settings.shares_prefixes) {
+  TROUPE_ASSERT(settings.groups.slides() == (settings.page_table != nullptr));
+}
 
 std::optional<block_id> block_ledger::find_full(const block_name& parent,
                                                 std::span<const token_id> tokens) const {

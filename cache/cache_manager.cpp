@@ -166,7 +166,8 @@ cache_manager::claim cache_manager::match(const claim_request& request) const {
                .reusable_length = static_cast<int>(request.tokens.size()) - request.logit_rows,
                .context = request.context,
                .uses_tiers = settings_.has_tiers && scope.private_name.empty(),
-               .stays_whole = request.is_kept && std::ssize(request.tokens) <=
+               .stays_whole = request.is_kept &&
+                              std::ssize(request.tokens) <=
                                   std::int64_t{settings_.context_blocks} * settings_.block_tokens,
                .salt = scope.salt,
                // Another server would compute other KV than a private scope may hold.

@@ -1,5 +1,6 @@
-// How the cache manager fills a claim from the tiers and from the prefill server. They deliver whole
-// blocks, so where layers slide, a long prompt comes in rounds, between which its window moves on.
+// How the cache manager fills a claim from the tiers and from the prefill server. They deliver
+// whole blocks, so where layers slide, a long prompt comes in rounds, between which its window
+// moves on.
 
 #include <algorithm>
 #include <utility>

@@ -27,9 +27,9 @@ struct claim_request {
   std::string context;  ///< The one that it continues, if any.
   window_need window;
   split_choice split = split_choice::if_long;
-  int sibling = 0;     ///< As in `sequence_spec`. Siblings share blocks even if no others do.
-  int priority = 0;    ///< It waits for no leader of a worse one.
-  int logit_rows = 1;  ///< So many of the last tokens have to be computed, whatever is cached.
+  int sibling = 0;       ///< As in `sequence_spec`. Siblings share blocks even if no others do.
+  int priority = 0;      ///< It waits for no leader of a worse one.
+  int logit_rows = 1;    ///< So many of the last tokens have to be computed, whatever is cached.
   bool is_kept = false;  ///< A context is to have its blocks, so they stay whole.
 };
 
@@ -99,7 +99,7 @@ struct claim_ready {
   /// At most one, for its first step to make. The source is held until the claim's first seal.
   std::vector<block_copy> copies;
   window_ring ring;
-  int split_tokens = 0;  ///< Those of `cached_tokens` that came from the prefill server.
+  int split_tokens = 0;           ///< Those of `cached_tokens` that came from the prefill server.
   int writable_length = INT_MAX;  ///< As in `claim_reach`.
 };
 

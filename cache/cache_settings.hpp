@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "base/layer_groups.hpp"
 #include "base/page_table.hpp"
 
 namespace troupe {
@@ -21,6 +22,7 @@ struct cache_settings {
   std::string model_fingerprint;
 
   // Only for a model with sliding layers. `blocks` then only bounds the numbers of blocks.
+  layer_groups groups;
   std::shared_ptr<troupe::page_table> page_table;
   int pages = 0;  ///< They must hold twice the `context_blocks`.
   int step_tokens = 0;

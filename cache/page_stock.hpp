@@ -1,19 +1,21 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
-#include "base/page_table.hpp"
 #include "cache/block_pool.hpp"
+#include "cache/cache_settings.hpp"
 
 namespace troupe {
 
-/// Gives blocks their pages. Without a table each block is its own page, and there is nothing to do.
+/// Gives blocks their pages. Without a table each block is its own page, and there is nothing to
+/// do.
 class page_stock {
 public:
-  page_stock() = default;
-  page_stock(std::shared_ptr<page_table> table, int pages)
-      : table_(std::move(table)), groups_(table_->groups()), pages_(pages), pool_(pages) {}
+  explicit page_stock(const cache_settings& settings)
+      : table_(settings.page_table),
+        groups_(settings.groups),
+        pages_(settings.pages),
+        pool_(table_ ? pages_ : 0) {}
 
   const layer_groups& groups() const { return groups_; }
 
@@ -41,8 +43,8 @@ private:
 
   std::shared_ptr<page_table> table_;
   layer_groups groups_;
-  int pages_ = 0;
-  block_pool pool_{0};
+  int pages_;
+  block_pool pool_;
 };
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "base/error.hpp"
 #include "base/format_bytes.hpp"
+#include "model/layer_grouping.hpp"
 
 namespace troupe {
 namespace {
@@ -68,7 +69,8 @@ decoder_shape shape_of(const capacity_options& options, const model_spec& spec,
                      .kv = kv_shape_of(options, spec, share.kv_heads.count),
                      .experts = spec.experts.routing.experts,
                      .expert_choices = spec.experts.routing.choices,
-                     .adapters = options.adapters},
+                     .adapters = options.adapters,
+                     .groups = group_layers(spec, length, options.block_size)},
           // Enough rows that reading the output matrix again costs little, also when few slots
           // score their prompts.
           .logit_rows = std::min(rows, std::clamp(slots, 16, device.is_accelerator ? 256 : 48)),
@@ -82,6 +84,32 @@ work_model costs_of(const model_spec& spec) {
   return {
       .per_position = attention_overhead * 2 * spec.query_size() * spec.layers / weights,
       .per_logit_row = spec.pooling ? 0 : static_cast<double>(spec.embedding_weights()) / weights};
+}
+
+/// The longest sequence that `pages` can take to its end, up to the model's.
+int longest_in(std::int64_t pages, const step_limits& steps) {
+  const layer_groups& groups = steps.groups;
+  const int block_tokens = steps.kv.block_tokens;
+  const int whole = groups.most_whole_blocks(steps.rows, block_tokens);
+  std::int64_t blocks = pages / groups.count();
+  if (blocks >= whole) {
+    blocks = groups.full > 0 ? (pages - groups.pages_for(0, whole)) / groups.full : max_blocks;
+  }
+  return static_cast<int>(std::min<std::int64_t>(steps.length, blocks * block_tokens));
+}
+
+/// If all layers slide, a bare block takes no page. There are then enough for as many of the
+/// longest sequences as could run, each with a window of its own.
+int blocks_in(std::int64_t pages, const step_limits& steps) {
+  const layer_groups& groups = steps.groups;
+  if (groups.full > 0) {
+    return static_cast<int>(pages / groups.full);
+  }
+  const int block_tokens = steps.kv.block_tokens;
+  const std::int64_t sequences = std::min<std::int64_t>(
+      steps.slots, divide_up<std::int64_t>(pages, divide_up(groups.reach, block_tokens)));
+  return static_cast<int>(
+      std::min(pages + sequences * divide_up(steps.length, block_tokens), 2 * max_blocks));
 }
 
 }  // namespace
@@ -144,25 +172,29 @@ capacity capacity_planner::fit_cache(std::int64_t spare_bytes, std::int64_t usua
   }
   const step_limits& steps = shape_.limits;
   const int block_tokens = steps.kv.block_tokens;
-  const auto block_bytes = static_cast<std::int64_t>(steps.kv.block_bytes());
+  const auto page_bytes =
+      static_cast<std::int64_t>(page_shape(steps.kv, steps.groups).block_bytes());
   const std::int64_t budget_bytes = options_.kv_cache_memory_bytes.value_or(usual_bytes);
-  const std::int64_t blocks = std::min(budget_bytes / block_bytes, max_blocks);
-  const std::int64_t cached_tokens = blocks * block_tokens;
-  if (const int needed = options_.max_model_len.value_or(block_tokens); cached_tokens < needed) {
-    throw error(fmt::format(
-        "a KV cache of {} holds {} tokens, but one sequence of {} needs {}; {}{}",
-        format_bytes(budget_bytes), cached_tokens, needed,
-        format_bytes(divide_up(needed, block_tokens) * block_bytes), way_to_more_cache(),
-        options_.max_model_len ? " or lower --max-model-len" : ""));
+  const std::int64_t pages = std::min(budget_bytes / page_bytes, max_blocks);
+  const int needed = options_.max_model_len.value_or(block_tokens);
+  if (const auto least = steps.groups.pages_of_sequence(needed, steps.rows, block_tokens);
+      pages < least) {
+    throw error(
+        fmt::format("a KV cache of {} holds {} tokens, but one sequence of {} needs {}; {}{}",
+                    format_bytes(budget_bytes), longest_in(pages, steps), needed,
+                    format_bytes(least * page_bytes), way_to_more_cache(),
+                    options_.max_model_len ? " or lower --max-model-len" : ""));
   }
-  return {.max_model_len = static_cast<int>(std::min<std::int64_t>(steps.length, cached_tokens)),
+  return {.max_model_len = longest_in(pages, steps),
           .limits = {.max_running = steps.slots,
                      .max_unfinished = options_.max_num_queued_reqs,
                      .max_step_tokens = steps.rows,
                      .block_tokens = block_tokens,
-                     .blocks = static_cast<int>(blocks),
+                     .blocks = blocks_in(pages, steps),
                      .costs = costs_,
-                     .always_plan_ahead = device_.is_accelerator}};
+                     .always_plan_ahead = device_.is_accelerator,
+                     .groups = steps.groups,
+                     .page_count = static_cast<int>(pages)}};
 }
 
 const char* capacity_planner::way_to_more_cache() const {

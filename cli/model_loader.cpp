@@ -146,11 +146,21 @@ void report_pooling(const serve_options& options, const model_spec& spec,
 
 void report_cache(const capacity_planner& planner, const capacity& room, const kv_shape& kv,
                   int replicas) {
-  const std::int64_t blocks = room.limits.blocks;
+  const scheduler_limits& limits = room.limits;
+  const kv_shape page = page_shape(kv, limits.groups);
   log_info(fmt::format("the KV cache {}may grow to {}, which is {} tokens in {}",
                        replicas > 1 ? fmt::format("of each of the {} replicas ", replicas) : "",
-                       format_bytes(blocks * kv.block_bytes()), blocks * kv.block_tokens,
-                       name_of(kv.type)));
+                       format_bytes(limits.pages() * page.block_bytes()),
+                       std::int64_t{limits.whole_blocks()} * kv.block_tokens, name_of(kv.type)));
+  if (limits.groups.slides()) {
+    const auto pages = limits.groups.pages_of_sequence(room.max_model_len, limits.max_step_tokens,
+                                                       kv.block_tokens);
+    log_info(
+        fmt::format("{} of the {} layers give back the KV behind their window of {} tokens, "
+                    "so a sequence of {} tokens needs {}",
+                    limits.groups.sliding * page.layers, kv.layers, limits.groups.reach,
+                    room.max_model_len, format_bytes(pages * page.block_bytes())));
+  }
   if (const int length = planner.shape().limits.length; room.max_model_len < length) {
     log_warning(
         fmt::format("the context is {} tokens instead of the model's {}, to fit the KV cache; "

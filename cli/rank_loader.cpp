@@ -29,9 +29,21 @@ capacity room_on(const backend& warm_device, const rank_plan& plan) {
   return plan.planner.fit_measurement(memory);
 }
 
+/// By replica.
+using page_tables = std::vector<std::shared_ptr<page_table>>;
+
+page_tables make_page_tables(const scheduler_limits& limits, int replicas) {
+  page_tables tables(replicas);
+  if (limits.groups.slides()) {
+    std::ranges::generate(
+        tables, [&] { return std::make_shared<page_table>(limits.groups.count(), limits.blocks); });
+  }
+  return tables;
+}
+
 placed_model group_into_replicas(std::vector<std::unique_ptr<decoder>> ranks,
-                                 const std::vector<rank_plan>& plans, const model_spec& spec,
-                                 const parallel_options& parallel) {
+                                 const page_tables& tables, const std::vector<rank_plan>& plans,
+                                 const model_spec& spec, const parallel_options& parallel) {
   placed_model model{.is_in_lockstep = parallel.layout().team.replicas > 1};
   if (parallel.layout().team.size() > 1) {
     // Later than the collectives' own watchdog, which can name the rank.
@@ -39,6 +51,7 @@ placed_model group_into_replicas(std::vector<std::unique_ptr<decoder>> ranks,
   }
   for (int first = 0; first < parallel.ranks(); first += parallel.tensor_ranks) {
     model_replica& replica = model.replicas.emplace_back();
+    replica.pages = tables[first / parallel.tensor_ranks];
     std::vector<block_holder> holders;
     for (int rank = first; rank < first + parallel.tensor_ranks; ++rank) {
       holders.push_back({&ranks[rank]->blocks(), plans[rank].share.kv_heads});
@@ -93,10 +106,13 @@ loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
     rooms[rank] = room_on(*placed[rank], plans[rank]);
   }
   capacity room =
-      std::ranges::min(rooms, {}, [](const capacity& own) { return own.limits.blocks; });
-  on_each_rank(count, [&](std::size_t rank) { ranks[rank]->open_cache(room.limits.blocks); });
+      std::ranges::min(rooms, {}, [](const capacity& own) { return own.limits.pages(); });
+  const page_tables tables = make_page_tables(room.limits, parallel.replicas);
+  on_each_rank(count, [&](std::size_t rank) {
+    ranks[rank]->open_cache(room.limits.pages(), tables[rank / parallel.tensor_ranks]);
+  });
 
-  placed_model model = group_into_replicas(std::move(ranks), plans, spec, parallel);
+  placed_model model = group_into_replicas(std::move(ranks), tables, plans, spec, parallel);
   // A replica whose next plan is not there yet would sit out a round.
   room.limits.always_plan_ahead |= model.is_in_lockstep;
   return {std::move(model), room};

@@ -17,8 +17,9 @@ public:
   kv_pages pages(const batch_run& run, int layer, int head) const {
     const int pages_per_block = shape_.block_tokens / page_tokens;
     const std::size_t page_bytes = 2 * shape_.row_bytes() * page_tokens;
-    return {.origin = memory_.data() + page_bytes * pages_per_block * (layer * shape_.heads + head),
-            .blocks = run.blocks.data(),
+    const int place = layer % shape_.layers * shape_.heads + head;
+    return {.origin = memory_.data() + page_bytes * pages_per_block * place,
+            .blocks = run.table(layer / shape_.layers),
             .block_bytes = shape_.block_bytes(),
             .page_bytes = page_bytes,
             .pages_per_block = pages_per_block};

@@ -15,10 +15,10 @@ struct residence {
   slot_ref slot;
   std::vector<block_id> blocks;
   window_ring ring;
-  bool is_filled = false;          ///< Whether what the cache has of it has arrived.
-  std::vector<block_copy> copies;  ///< For its first step; kept until that is sealed.
-  int announced_blocks = 0;        ///< How many of its blocks the worker knows.
-  int told_tokens = 0;             ///< How many of its tokens the cache manager knows.
+  bool is_filled = false;            ///< Whether what the cache has of it has arrived.
+  std::vector<block_copy> copies;    ///< For its first step; kept until that is sealed.
+  int announced_blocks = 0;          ///< How many of its blocks the worker knows.
+  int told_tokens = 0;               ///< How many of its tokens the cache manager knows.
   int writable_positions = INT_MAX;  ///< See `claim_reach`.
   int sealed_positions = 0;
   int computed_positions = 0;  ///< By steps that are done.

@@ -327,7 +327,7 @@ void scheduler::ask_for_claim(scheduled_sequence& sequence) {
                         .sibling = spec.sibling,
                         .priority = spec.owner.priority,
                         .logit_rows = spec.unscored_rows + 1,
- .is_kept = spec.is_kept});
+                        .is_kept = spec.is_kept});
 }
 
 /// A sequence that nobody reads gives way to any, and others to one that outranks them.

@@ -20,7 +20,9 @@ public:
   device_kv_storage(const kv_shape& shape, int blocks, const device_facts& device,
                     cudaStream_t step_stream);
 
-  kv_view layer(int index) const { return {memory_.get() + index * layer_bytes_, shape_}; }
+  kv_view layer(int index) const {
+    return {memory_.get() + index % shape_.layers * layer_bytes_, shape_, index / shape_.layers};
+  }
 
   std::size_t block_bytes() const override { return shape_.block_bytes(); }
   void read_block(block_id block, std::span<std::byte> into) override;

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/assert.hpp"
+#include "base/paged_batch.hpp"
 #include "base/seeing_ahead.hpp"
 
 namespace troupe::gpu {
@@ -36,6 +37,16 @@ private:
   std::span<std::byte> room_;
   std::size_t used_bytes_ = 0;
 };
+
+/// As `step_view::table_at` reads them.
+int add_tables(pool_writer& pool, const batch_run& run, int block_tokens) {
+  std::size_t entries = divide_up(run.end_place(), block_tokens);
+  for (auto group = std::ssize(run.origins) - 1; group > 0; --group) {
+    pool.add(run.origins.subspan(group, 1));
+  }
+  entries += run.origins.empty() ? 0 : std::ranges::max(run.origins);
+  return pool.add(run.blocks.first(std::min(entries, run.blocks.size())));
+}
 
 step_output describe(const sample_request& request, int vocabulary) {
   const sampling_params& params = *request.params;
@@ -86,10 +97,9 @@ step_layout::step_layout(step_extent extent)
       pool_offset_(rows_offset_ + extent.rows * sizeof(step_row)) {}
 
 std::size_t step_layout::max_bytes(const step_limits& limits, int max_tasks) {
-  const std::size_t slot_words =
-      divide_up(limits.length, limits.kv.block_tokens) + window_padding_blocks;
-  return step_layout({limits.rows, limits.rows}).pool_offset_ +
-         (limits.slots * slot_words + limits.rows / limits.kv.block_tokens) * word_bytes +
+  const std::size_t table_words = paged_batch::most_entries(
+      limits.groups, limits.slots, limits.rows, limits.length, limits.kv.block_tokens);
+  return step_layout({limits.rows, limits.rows}).pool_offset_ + table_words * word_bytes +
          max_tasks * sizeof(attention_task);
 }
 
@@ -108,8 +118,7 @@ std::size_t step_layout::write(std::span<std::byte> buffer, step_header header, 
   auto* rows = reinterpret_cast<step_row*>(buffer.data() + rows_offset_);
   std::fill_n(rows, extent_.rows, step_row{});
   for (const batch_run& run : step.runs) {
-    const std::size_t blocks = divide_up(run.end_place(), limits.kv.block_tokens);
-    const int blocks_at = pool.add(run.blocks.first(std::min(blocks, run.blocks.size())));
+    const int blocks_at = add_tables(pool, run, limits.kv.block_tokens);
     for (int row = run.first_row; row < run.first_row + run.row_count; ++row) {
       rows[row] = {step.tokens[row],
                    step.positions[row],

@@ -5,6 +5,8 @@
 
 #include "base/arithmetic.hpp"
 #include "model/adapter_loading.hpp"
+#include "model/layer_grouping.hpp"
+#include "model/paged_blocks.hpp"
 
 namespace troupe {
 namespace {
@@ -49,6 +51,7 @@ decoder::decoder(std::unique_ptr<backend> device, const model_spec& spec, const 
   for (const rope_spec& rope : spec.ropes) {
     parts_.ropes.push_back(load_rope(*device_, rope));
   }
+  parts_.kv_layers = kv_layers_of(spec, shape.limits.groups);
   parts_.limits.widest_adapted_matrix = widest_adapted_matrix(spec, share);
   device_->reserve(parts_.limits);
   if (communicator* team = device_->team()) {
@@ -58,8 +61,13 @@ decoder::decoder(std::unique_ptr<backend> device, const model_spec& spec, const 
 
 void decoder::warm_up() {
   const step_limits& limits = parts_.limits;
-  // The results do not matter, so one block stands for all.
-  or_abort_team([&] { parts_.kv = device_->create_kv_storage(limits.kv, 1); });
+  // The results do not matter, so one page stands for all.
+  std::shared_ptr<page_table> table;
+  if (limits.groups.slides()) {
+    table = std::make_shared<page_table>(limits.groups.count(), 1);
+    std::ranges::fill(table->pages_of(0), 0);
+  }
+  or_abort_team([&] { make_cache(1, table); });
   const std::vector<token_id> tokens(std::min(limits.length, limits.rows));
   const std::vector<block_id> blocks(divide_up<int>(std::ssize(tokens), limits.kv.block_tokens));
   const sampling_params params{.top_p = 0.5F, .top_logprobs = 0};
@@ -78,22 +86,34 @@ void decoder::warm_up() {
   submit(step);
   collect();
   take_expert_tokens();
+  whole_blocks_.reset();
   parts_.kv.reset();
 }
 
-void decoder::open_cache(int blocks) {
+void decoder::make_cache(int pages, std::shared_ptr<const page_table> table) {
+  const step_limits& limits = parts_.limits;
+  parts_.kv = device_->create_kv_storage(page_shape(limits.kv, limits.groups), pages);
+  table_ = std::move(table);
+  if (table_) {
+    paged_.emplace(*table_, limits.groups, limits.kv.block_tokens);
+    whole_blocks_ = join_pages(*parts_.kv, *table_, parts_.kv_layers);
+  }
+}
+
+void decoder::open_cache(int pages, std::shared_ptr<const page_table> table) {
   or_abort_team([&] {
-    parts_.kv = device_->create_kv_storage(parts_.limits.kv, blocks);
+    make_cache(pages, std::move(table));
     device_->end_warm_up(forward_);
   });
 }
 
 void decoder::submit(const batch& step) {
   or_abort_team([&] {
-    for (const block_copy blocks : step.copies) {
+    const batch& placed = paged_ ? paged_->of(step) : step;
+    for (const block_copy blocks : placed.copies) {
       parts_.kv->copy(blocks);
     }
-    device_->submit(step, forward_);
+    device_->submit(placed, forward_);
   });
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "base/language_model.hpp"
+#include "base/paged_batch.hpp"
 #include "model/decoder_pass.hpp"
 
 namespace troupe {
@@ -17,7 +19,8 @@ public:
 
   /// Runs the largest step once, so that the device has taken all that steps will need.
   void warm_up();
-  void open_cache(int blocks);
+  /// The `table` is null unless layers slide.
+  void open_cache(int pages, std::shared_ptr<const page_table> table);
 
   void submit(const batch& step) override;
   void choose(const batch& step) override;
@@ -26,14 +29,19 @@ public:
   std::vector<std::int64_t> take_expert_tokens() override { return device_->take_expert_tokens(); }
   void load_adapter(adapter_slot slot, const adapter_weights& weights) override;
   void unload_adapter(adapter_slot slot) override { device_->unload_adapter(slot); }
-  block_access& blocks() override { return *parts_.kv; }
+  block_access& blocks() override { return whole_blocks_ ? *whole_blocks_ : *parts_.kv; }
 
 private:
   template <class Call>
   auto or_abort_team(Call call);
+  void make_cache(int pages, std::shared_ptr<const page_table> table);
 
   std::unique_ptr<backend> device_;
   decoder_parts parts_;
+  // These three only if layers slide.
+  std::shared_ptr<const page_table> table_;
+  std::optional<paged_batch> paged_;
+  std::unique_ptr<block_access> whole_blocks_;
   forward_pass forward_ = [this](step_extent extent) { run_decoder(parts_, extent); };
 };
 

@@ -72,7 +72,7 @@ private:
   static constexpr int stages_per_layer = 6;
 
   const device_weights::layer& weights() const { return parts_.weights.layers[layer_]; }
-  int kv_layer() const { return layer_ % parts_.spec.kv_layers(); }
+  int kv_layer() const { return parts_.kv_layers[layer_]; }
   tensor_view whole(tensor_view room) const { return room.slice(0, extent_.rows); }
 
   void before_attention() {

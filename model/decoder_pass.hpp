@@ -21,6 +21,7 @@ struct decoder_parts {
   step_tensors room;
   std::vector<device_rope> ropes;
   std::unique_ptr<kv_storage> kv;
+  std::vector<int> kv_layers;  ///< By layer.
 
   /// One that replicas share computes rows whose adapters the rank does not know.
   bool adapts_feed_forward(int layer) const {

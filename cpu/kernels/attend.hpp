@@ -55,7 +55,8 @@ public:
   void absorb_segment(int origin, float* scores) {
     const int begin = std::max(origin, first_seen() / strip_tokens * strip_tokens);
     const int end = std::min(origin + segment_tokens, end_seen());
-    if (begin >= end) {
+    // Kept tokens that are out of reach may have no page.
+    if (begin >= end || first_seen() >= end_seen()) {
       return;
     }
     const span_of_pages span = locate(begin, end);

@@ -59,7 +59,9 @@ template <number_type Type, int HeadSize, bool Scaled>
 class task_runner {
 public:
   __device__ task_runner(const attention_job& job, const attention_task& task, int slice)
-      : job_(job), task_(task), slice_(slice), run_(job.step.rows[task.first_row]) {}
+      : job_(job), task_(task), slice_(slice), run_(job.step.rows[task.first_row]) {
+    run_.blocks_at = job.step.table_at(run_, job.kv.group);
+  }
 
   __device__ void run() {
     const bool is_shared = task_.stretch != absent;
@@ -350,7 +352,7 @@ private:
   const attention_job& job_;
   const attention_task& task_;
   int slice_;
-  step_row run_;          ///< The run's first row.
+  step_row run_;          ///< The run's first row, with this layer's table.
   bool is_kept_ = false;  ///< Whether it is at the kept tokens of a window, or at the recent ones.
   online_softmax<dimensions> state_;
 };

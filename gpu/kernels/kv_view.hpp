@@ -13,6 +13,7 @@ namespace troupe::gpu {
 struct kv_view {
   void* data = nullptr;
   kv_shape shape;
+  int group = 0;  ///< Which of a run's tables is this layer's.
 
   /// How many numbers lie between a key and its value. A byte of a scale counts as one.
   constexpr int value_offset() const {

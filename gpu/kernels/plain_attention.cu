@@ -57,7 +57,7 @@ __global__ void plain_attention(attention_job job) {
       float own = -INFINITY;
       if (lane < count) {
         state.keys[lane] =
-            job.kv.key_index(job.step.pool + row.blocks_at, head / job.group, start + lane);
+            job.kv.key_index(job.step.table(row, job.kv.group), head / job.group, start + lane);
         own = score(job, queries.row(index) + head * size, state.keys[lane]);
         own *= load_scale(job.kv, state.keys[lane], start + lane);
         if (const float cap = job.params.soft_cap; cap != 0) {

@@ -177,7 +177,7 @@ __global__ void store_heads(heads_job job) {
   }
   const int place = row.window.place(row.position);
   const std::size_t key =
-      job.kv.key_index(job.step.pool + row.blocks_at, head - query_heads, place);
+      job.kv.key_index(job.step.table(row, job.kv.group), head - query_heads, place);
   if (is_scaled(shape.type)) {
     // No code is known before the whole key is.
     prepare_head(numbers, size, job.params.key_norm, angles, half,

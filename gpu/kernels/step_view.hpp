@@ -75,6 +75,14 @@ struct step_view {
     return column == batch_column::tokens ? token(row) : rows[row].position;
   }
 
+  /// The origins of the later groups' tables stand before the first table, from the last.
+  constexpr int table_at(const step_row& row, int group) const {
+    return row.blocks_at + (group > 0 ? pool[row.blocks_at - group] : 0);
+  }
+  constexpr const block_id* table(const step_row& row, int group) const {
+    return pool + table_at(row, group);
+  }
+
   /// Null allows every token.
   constexpr const std::int32_t* mask(int output) const {
     const std::int32_t* masks = header->masks;
