@@ -11,6 +11,7 @@
 #include "cli/pooling_flags.hpp"
 #include "cli/rank_loader.hpp"
 #include "model/families.hpp"
+#include "model/layer_grouping.hpp"
 #include "text/grammar/grammar_cache.hpp"
 
 namespace troupe {

@@ -53,10 +53,16 @@ public:
   void note(const block_loan& loan) { saves_.insert(loan.blocks.begin(), loan.blocks.end()); }
 
   int held_blocks() const {
-    std::set<block_id> held(saves_.begin(), saves_.end());
+    std::set<block_id> held = moving_blocks();
     for (const auto& [sequence, blocks] : tables_) {
       held.insert(blocks.begin(), blocks.end());
     }
+    return static_cast<int>(held.size());
+  }
+
+  /// Those that are being saved, loaded or copied from.
+  std::set<block_id> moving_blocks() const {
+    std::set<block_id> held(saves_.begin(), saves_.end());
     for (const auto& [sequence, block] : copy_sources_) {
       held.insert(block);
     }
@@ -65,7 +71,7 @@ public:
         held.insert(target.block);
       }
     }
-    return static_cast<int>(held.size());
+    return held;
   }
 
 private:

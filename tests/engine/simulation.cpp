@@ -13,6 +13,7 @@
 #include "engine/step_runner.hpp"
 #include "engine/stream_state.hpp"
 #include "tests/engine/block_audit.hpp"
+#include "tests/engine/part_audit.hpp"
 #include "tests/engine/simulated_peer.hpp"
 #include "tests/engine/simulated_tiers.hpp"
 #include "tests/support/async_model.hpp"
@@ -75,7 +76,13 @@ public:
         use_(use),
         has_windows_(seed % 4 == 3),
         has_rivals_(seed % 3 != 0),
-        has_scores_(seed % 5 < 2) {}
+        has_scores_(seed % 5 < 2) {
+    if (slides()) {
+      layer_groups seen = limits_.groups;
+      seen.reach += bug == planted_bug::part_left_early ? 1 : 0;
+      model_.let_layers_slide(*settings_.page_table, seen, limits_.pages());
+    }
+  }
 
   void run(simulation_report& report) {
     report_ = &report;
@@ -114,15 +121,43 @@ private:
     return bug_ == planted_bug::block_leased_twice || bug_ == planted_bug::block_never_returned;
   }
 
+  bool slides() const { return use_ == model_use::generating_with_sliding_layers; }
+
+  /// A third of the models have no full layers. The cache is mostly too small for all the parts of
+  /// the longest sequence.
+  scheduler_limits with_drawn_groups(scheduler_limits limits) {
+    if (!slides()) {
+      return limits;
+    }
+    const int spare_blocks =
+        (limits.blocks - max_model_len / block_tokens) * (has_windows_ ? 2 : 1);
+    const layer_groups groups{.full = below(3), .sliding = 1 + below(3), .reach = 1 + below(100)};
+    limits.groups = groups;
+    limits.page_count = static_cast<int>(
+        groups.pages_of_sequence(max_model_len, limits.max_step_tokens, block_tokens) +
+        spare_blocks * groups.count());
+    limits.blocks = groups.full > 0 ? limits.page_count / groups.full
+                                    : limits.blocks + spare_blocks + below(100);
+    return limits;
+  }
+
   /// Of eight caches, one shares nothing and four have tiers. Three have a prefill server.
   cache_settings draw_cache() {
     const int kind = loses_blocks() ? 1 : below(8);
-    return {.blocks = limits_.blocks,
-            .block_tokens = block_tokens,
-            .context_blocks = limits_.blocks - max_model_len / block_tokens,
-            .shares_prefixes = kind != 0,
-            .has_tiers = kind >= 4,
-            .least_split_tokens = kind >= 3 && kind <= 5 ? 40 : 0};
+    cache_settings drawn{.blocks = limits_.blocks,
+                         .block_tokens = block_tokens,
+                         .context_blocks = limits_.blocks - max_model_len / block_tokens,
+                         .shares_prefixes = kind != 0,
+                         .has_tiers = kind >= 4,
+                         .least_split_tokens = kind >= 3 && kind <= 5 ? 40 : 0};
+    if (slides()) {
+      drawn.context_blocks = limits_.context_blocks(max_model_len);
+      drawn.groups = limits_.groups;
+      drawn.page_table = std::make_shared<page_table>(limits_.groups.count(), limits_.blocks);
+      drawn.pages = limits_.pages();
+      drawn.step_tokens = limits_.max_step_tokens;
+    }
+    return drawn;
   }
 
   /// A quarter of the devices are done at once, and a quarter fail.
@@ -302,7 +337,7 @@ private:
   }
 
   void arrive() {
-    if (use_ != model_use::generating) {
+    if (use_ != model_use::generating && !slides()) {
       arrive_to_be_pooled();
       return;
     }
@@ -532,6 +567,10 @@ private:
     }
     expect(use_ != model_use::whole_inputs || order.seals.empty(), "a whole input fed the cache");
     audit_.note(order);
+    parts_.note(order);
+    if (bug_ == planted_bug::part_left_late && order.releases.empty() && order.commits.empty()) {
+      std::erase_if(order.seals, [](const seal_notice& one) { return one.new_tokens.empty(); });
+    }
     report_->bequests += static_cast<int>(order.bequests.size());
     const cache_effects effects = cache_.carry_out(order);
     for (const commit_result& result : effects.news.commits) {
@@ -556,6 +595,7 @@ private:
     const int unexplained = cache_.used_blocks() - audit_.held_blocks();
     expect(unexplained >= 0 && unexplained <= cache_.contexts().pinned_blocks(),
            "a block has other holders than it should");
+    check_parts(effects);
     tiers_.submit(effects.transfers);
     peer_.submit(effects.transfers);
     cache_news& news = effects.news;
@@ -575,6 +615,24 @@ private:
     }
     if (!news.empty()) {
       to_scheduler([this, news] { hear(news); });
+    }
+  }
+
+  void check_parts(const cache_effects& effects) {
+    parts_.note(effects.news);
+    if (!slides()) {
+      return;
+    }
+    const std::set<block_id> moving = audit_.moving_blocks();
+    expect(cache_.used_parts() >= parts_.least_parts(moving) &&
+               cache_.used_parts() <= parts_.most_parts(moving) + cache_.contexts().pinned_blocks(),
+           "a sliding part has other holders than it should");
+    report_->reaches += static_cast<int>(effects.news.reaches.size());
+    for (const claim_ready& ready : effects.news.ready) {
+      report_->bare_hits += ready.cached_tokens > limits_.groups.reach + 2 * block_tokens;
+    }
+    if (!effects.news.is_answer) {
+      report_->later_rounds += static_cast<int>(effects.transfers.loads.size());
     }
   }
 
@@ -679,17 +737,20 @@ private:
   bool has_rivals_;  ///< Whether there are several tenants and priorities.
   bool has_scores_;
   /// The bugs that lose blocks get enough that a sequence still fits.
-  scheduler_limits limits_{.max_running = 1 + below(6),
-                           .max_unfinished = 6 + below(20),
-                           .max_step_tokens = 6 + below(60),
-                           .block_tokens = block_tokens,
-                           .blocks = max_model_len / block_tokens +
-                                     (loses_blocks() ? 500 : below(12)) + (has_windows_ ? 31 : 0),
-                           .costs = {0.01, 0.2},
-                           .always_plan_ahead = below(2) == 0};
+  scheduler_limits limits_ =
+      with_drawn_groups({.max_running = 1 + below(6),
+                         .max_unfinished = 6 + below(20),
+                         .max_step_tokens = 6 + below(60),
+                         .block_tokens = block_tokens,
+                         .blocks = max_model_len / block_tokens +
+                                   (loses_blocks() ? 500 : below(12)) + (has_windows_ ? 31 : 0),
+                         .costs = {0.01, 0.2},
+                         .always_plan_ahead = below(2) == 0});
   scheduler scheduler_{limits_};
-  cache_manager cache_{draw_cache()};
+  cache_settings settings_ = draw_cache();
+  cache_manager cache_{settings_};
   block_audit audit_;
+  part_audit parts_{settings_};
   async_model model_{limits_.blocks, block_tokens, draw_script()};
   step_runner runner_{model_, limits_.max_running, [this] { return now_; }, &letters()};
   simulated_tiers tiers_{model_, random_(), bug_,

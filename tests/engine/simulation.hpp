@@ -25,10 +25,17 @@ enum class planted_bug {
   revision_ignored,
   window_moved,
   scored_row_skipped,
+  part_left_early,
+  part_left_late,
 };
 
 /// What the simulated model is for.
-enum class model_use { generating, last_token_pooling, whole_inputs };
+enum class model_use {
+  generating,
+  generating_with_sliding_layers,
+  last_token_pooling,
+  whole_inputs
+};
 
 struct simulation_report {
   std::string violation;  ///< Empty if every invariant held.
@@ -48,6 +55,9 @@ struct simulation_report {
   int resumed_scorings = 0;  ///< Claims of a prompt that was preempted while it was scored.
   int pending_tokens = 0;    ///< That the model resolved.
   int masked_tokens = 0;     ///< That it would have chosen.
+  int reaches = 0;           ///< Grants of further sliding parts.
+  int bare_hits = 0;         ///< Claims that found more than a window.
+  int later_rounds = 0;      ///< Of a load that its parts could not take at once.
   int failed_streams = 0;    ///< By a fault of the device.
 };
 

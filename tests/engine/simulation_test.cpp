@@ -6,9 +6,17 @@
 
 using namespace troupe::test;
 
+namespace {
+
+int wanted_seeds() {
+  const char* wanted = std::getenv("TROUPE_SIMULATION_SEEDS");
+  return wanted != nullptr ? std::stoi(wanted) : 300;
+}
+
+}  // namespace
+
 TEST_CASE("under random faults no answer changes, no block is lost and every stream ends once") {
-  const char* wanted_seeds = std::getenv("TROUPE_SIMULATION_SEEDS");
-  const int seeds = wanted_seeds != nullptr ? std::stoi(wanted_seeds) : 300;
+  const int seeds = wanted_seeds();
   simulation_report total;
   for (int seed = 0; seed < seeds; ++seed) {
     const simulation_report report = simulate(seed);
@@ -51,6 +59,31 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
   CHECK(total.failed_streams > seeds / 4);
 }
 
+TEST_CASE("the same holds where sliding layers give back what lies behind their window") {
+  const int seeds = wanted_seeds();
+  simulation_report total;
+  for (int seed = 0; seed < seeds; ++seed) {
+    const simulation_report report =
+        simulate(seed, planted_bug::none, model_use::generating_with_sliding_layers);
+    CAPTURE(seed, report.violation);
+    REQUIRE(report.violation.empty());
+    for (const auto count : {&simulation_report::preemptions, &simulation_report::commits,
+                             &simulation_report::wrapped_commits, &simulation_report::beam_answers,
+                             &simulation_report::split_tokens, &simulation_report::reaches,
+                             &simulation_report::bare_hits, &simulation_report::later_rounds}) {
+      total.*count += report.*count;
+    }
+  }
+  CHECK(total.preemptions > seeds / 2);
+  CHECK(total.commits > seeds / 4);
+  CHECK(total.wrapped_commits > seeds / 40);
+  CHECK(total.beam_answers > seeds);
+  CHECK(total.split_tokens > 20 * seeds);
+  CHECK(total.reaches > seeds);
+  CHECK(total.bare_hits > seeds);
+  CHECK(total.later_rounds > seeds / 20);
+}
+
 TEST_CASE("the same holds for pooled inputs, of which only those in chunks use the cache") {
   constexpr int seeds = 40;
   for (const model_use use : {model_use::last_token_pooling, model_use::whole_inputs}) {
@@ -69,9 +102,10 @@ TEST_CASE("the same holds for pooled inputs, of which only those in chunks use t
 
 TEST_CASE("the simulation finds planted bugs", "[variant]") {
   // A bug may break other invariants too, and those first.
-  const auto is_found = [](planted_bug bug, std::string_view violation) {
+  const auto is_found = [](planted_bug bug, std::string_view violation,
+                           model_use use = model_use::generating) {
     for (int seed = 0; seed < 200; ++seed) {
-      if (simulate(seed, bug).violation.find(violation) != std::string::npos) {
+      if (simulate(seed, bug, use).violation.find(violation) != std::string::npos) {
         return true;
       }
     }
@@ -94,4 +128,7 @@ TEST_CASE("the simulation finds planted bugs", "[variant]") {
   CHECK(is_found(planted_bug::window_moved, "an answer differs"));
   CHECK(is_found(planted_bug::scored_row_skipped, "a score differs"));
   CHECK(is_found(planted_bug::block_sent_after_report, "an open step"));
+  constexpr model_use sliding = model_use::generating_with_sliding_layers;
+  CHECK(is_found(planted_bug::part_left_early, "an answer differs", sliding));
+  CHECK(is_found(planted_bug::part_left_late, "a sliding part", sliding));
 }

@@ -14,6 +14,7 @@
 #include "base/keyed_random.hpp"
 #include "base/language_model.hpp"
 #include "cache/token_window.hpp"
+#include "tests/support/hashed_pages.hpp"
 
 namespace troupe::test {
 
@@ -36,6 +37,10 @@ public:
 
   hashing_model(int blocks, int block_tokens)
       : block_tokens_(block_tokens), cells_(static_cast<std::size_t>(blocks) * block_tokens) {}
+
+  void let_layers_slide(const page_table& table, const layer_groups& groups, int pages) {
+    pages_.emplace(table, groups, pages, block_tokens_);
+  }
 
   /// What the model says after `tokens` when nothing goes wrong. For a letter that is masked, as
   /// the last of a bad word is, it takes the next.
@@ -120,6 +125,9 @@ public:
     expect(std::ranges::count_if(step.outputs, has_readouts) <= max_step_readouts,
            "a step has too many readouts");
     open_.push_back({step.copies, std::move(runs)});
+    if (pages_) {
+      note_pages(pages_->translate(step), open_.back());
+    }
   }
 
   void choose(const batch& step) override {
@@ -145,6 +153,9 @@ public:
     for (const auto& [from, to] : open_.front().copies) {
       std::ranges::copy(cells_of(from), cells_of(to).begin());
     }
+    for (const block_copy pages : open_.front().page_copies) {
+      pages_->copy(pages);
+    }
     for (run_copy& run : open_.front().runs) {
       write(run);
     }
@@ -168,10 +179,16 @@ public:
 
   void read_block(block_id block, std::span<std::byte> into) override {
     std::memcpy(into.data(), cells_of(block).data(), block_bytes());
+    if (pages_ && pages_->damage_of(block, cells_of(block)) != 0) {
+      into.front() = ~into.front();
+    }
   }
 
   void write_block(block_id block, std::span<const std::byte> from) override {
     std::memcpy(cells_of(block).data(), from.data(), block_bytes());
+    if (pages_) {
+      pages_->write(block, cells_of(block));
+    }
   }
 
   bool is_named(block_id block) const {
@@ -209,11 +226,13 @@ private:
     window_view window;
     std::optional<output_copy> output;
     std::vector<given_copy> given;
+    hashed_pages::run_tables tables;
   };
 
   struct step_copy {
     std::vector<block_copy> copies;
     std::vector<run_copy> runs;
+    std::vector<block_copy> page_copies;
   };
 
   struct slot_memory {
@@ -263,6 +282,14 @@ private:
     last = {request.generation, request.params->seed, position};
   }
 
+  static void note_pages(const batch& paged, step_copy& step) {
+    step.page_copies = paged.copies;
+    for (auto copy = step.runs.begin(); const batch_run& run : paged.runs) {
+      copy++->tables = {{run.blocks.begin(), run.blocks.end()},
+                        {run.origins.begin(), run.origins.end()}};
+    }
+  }
+
   void write(run_copy& run) {
     expect((run.window.offset - run.window.dropped) % window_alignment == 0,
            "a token has moved within attention's parts");
@@ -276,6 +303,12 @@ private:
       }
       cell(run, place) = cell_for(token, place > 0 ? cell(run, place - 1) : 0);
       ++place;
+    }
+    if (pages_) {
+      const int end = run.first_position + static_cast<int>(run.tokens.size());
+      const std::uint64_t damage = pages_->attend(run.tables, run.window, run.first_position, end,
+                                                  [&](int at) { return cell(run, at); });
+      cell(run, place - 1) += damage;
     }
   }
 
@@ -316,6 +349,7 @@ private:
 
   int block_tokens_;
   std::vector<std::uint64_t> cells_;
+  std::optional<hashed_pages> pages_;
   std::deque<step_copy> open_;
   std::vector<token_id> last_choices_;
   std::map<int, slot_memory> slots_;
