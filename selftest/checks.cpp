@@ -38,6 +38,7 @@ constexpr auto checks = std::to_array<named_check>({
     {"micro_batches", check_micro_batches},
     {"window", check_window},
     {"blocks", check_blocks},
+    {"layer_groups", check_layer_groups},
     {"route", check_route},
     {"mix_experts", check_mix_experts},
     {"experts_invariance", check_experts_invariance},

@@ -37,6 +37,7 @@ void check_micro_batches(examination& exam);
 void check_window(examination& exam);
 
 void check_blocks(examination& exam);
+void check_layer_groups(examination& exam);
 
 void check_sample(examination& exam);
 void check_sample_penalties(examination& exam);

@@ -184,6 +184,40 @@ TEST_CASE("a layout that cannot fit is refused with the nearest that can") {
              mentions("; --tensor-parallel-size 1 --data-parallel-size 2 would work"));
 }
 
+TEST_CASE("sliding layers lengthen the context, and never leave contexts less room") {
+  const auto fit = [](std::vector<int> windows, const words& flags) {
+    const model_spec spec{.layers = 8,
+                          .hidden_size = 128,
+                          .heads = 2,
+                          .kv_heads = 2,
+                          .head_size = 64,
+                          .max_positions = 65536,
+                          .windows = std::move(windows)};
+    return capacity_planner(parse(flags).capacity, spec, rank_share(spec), {number_type::bf16, mib},
+                            {false, {1024 * mib, 4096 * mib}})
+        .fit_estimate();
+  };
+  const std::vector<int> none(8, 0);
+  const std::vector<int> all(8, 256);
+  const std::vector<int> most = {256, 256, 256, 0, 256, 256, 256, 0};
+  // Of 1,024 pages of two layers, 3 * (16 + 32 + 1) are for a window and a step.
+  const words budget = {"--kv-cache-memory-bytes", "16M"};
+  CHECK(fit(none, budget).max_model_len == 4096);
+  CHECK(fit(most, budget).max_model_len == (1024 - 147) * 16);
+  CHECK(fit(all, budget).max_model_len == 65536);
+  CHECK(fit(all, budget).limits.blocks >= 65536 / 16 + 128);
+  for (const char* length : {"200", "700", "2048", "3000", "4096"}) {
+    const auto quota = [&](const std::vector<int>& windows) {
+      const capacity room =
+          fit(windows, {"--kv-cache-memory-bytes", "16M", "--max-model-len", length});
+      return room.limits.context_blocks(room.max_model_len);
+    };
+    CAPTURE(length);
+    CHECK(quota(most) >= quota(none));
+    CHECK(quota(all) >= quota(most));
+  }
+}
+
 TEST_CASE("steps are split on GPUs, or where the flags ask for it") {
   const auto split_row = [](const words& flags, bool on_gpus, step_round round) {
     return split_rule_of(parse(flags).parallel, on_gpus).extent_of(round.rows, 1, round).split_row;

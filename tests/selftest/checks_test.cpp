@@ -245,6 +245,16 @@ TEST_CASE("a replica that sizes a step by its own rows is found") {
   CHECK_THAT(finding("rounds", {.step = go_alone}), mentions("1 rows in a round"));
 }
 
+TEST_CASE("groups of layers that all take the first table are found") {
+  const auto one_table = [](batch& step, bool) {
+    static constexpr std::array<int, 3> at_the_start{};
+    for (batch_run& run : step.runs) {
+      run.origins = at_the_start;
+    }
+  };
+  CHECK(catches("layer_groups", {.step = one_table}));
+}
+
 TEST_CASE("a layout of blocks that only its own device understands is found") {
   const auto swap_ends = [](const kv_shape& shape, std::span<std::byte> bytes) {
     if (shape.block_tokens > kv_granularity) {
