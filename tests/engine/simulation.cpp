@@ -232,7 +232,8 @@ private:
     if (below(2) == 0) {
       tokens.resize(below(static_cast<int>(tokens.size()) + 1));
     }
-    tokens.insert(tokens.end(), below(3) > 0 || tokens.empty() ? 1 + below(70) : 0, 1 + below(8));
+    const int most = slides() ? 250 : 70;  // Often more than a window and a step.
+    tokens.insert(tokens.end(), below(3) > 0 || tokens.empty() ? 1 + below(most) : 0, 1 + below(8));
     tokens.resize(std::min<std::size_t>(tokens.size(), max_model_len - *request.max_tokens));
     return tokens;
   }
@@ -632,7 +633,8 @@ private:
       report_->bare_hits += ready.cached_tokens > limits_.groups.reach + 2 * block_tokens;
     }
     if (!effects.news.is_answer) {
-      report_->later_rounds += static_cast<int>(effects.transfers.loads.size());
+      report_->later_rounds += static_cast<int>(
+          settings_.has_tiers ? effects.transfers.loads.size() : effects.transfers.prefills.size());
     }
   }
 

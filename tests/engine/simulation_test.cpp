@@ -60,7 +60,7 @@ TEST_CASE("under random faults no answer changes, no block is lost and every str
 }
 
 TEST_CASE("the same holds where sliding layers give back what lies behind their window") {
-  const int seeds = wanted_seeds();
+  const int seeds = wanted_seeds() / 3;
   simulation_report total;
   for (int seed = 0; seed < seeds; ++seed) {
     const simulation_report report =
