@@ -12,9 +12,9 @@
 #include "base/batch.hpp"
 #include "base/block_access.hpp"
 #include "base/communicator.hpp"
-#include "base/error.hpp"
 #include "base/expert_params.hpp"
 #include "base/kv_shape.hpp"
+#include "base/layer_groups.hpp"
 #include "base/matrix_source.hpp"
 #include "base/operation_params.hpp"
 #include "base/step_extent.hpp"
@@ -53,6 +53,7 @@ struct step_limits {
   split_rule split;
   adapter_limits adapters;
   int widest_adapted_matrix = 0;  ///< In rows, of which a gated one has two for each output.
+  layer_groups groups;            ///< `kv` has the layers of all.
 };
 
 /// Calls the operations of the extent's part of a step.
@@ -136,8 +137,8 @@ public:
   /// Stores, or adds, the row of `table` that each token names.
   virtual void embed(tensor_view out, const weight_matrix& table, const embed_params& params) = 0;
 
-  /// Gives each token the cosines, then the sines, of its angles. The rows of a
-  /// window that has wrapped get those of their rebased angles too; see `window_view`.
+  /// Gives each token the cosines, then the sines, of its angles. The rows of a window that has
+  /// wrapped get those of their rebased angles too; see `window_view`.
   virtual void rotations(tensor_view out, tensor_view rebased, const rotation_params& rope) = 0;
 
   /// First adds `update`, if it has data, to `residual`. `out` may be 16-bit.
@@ -156,13 +157,10 @@ public:
 
   /// Cuts each row of `in` and of `out` into a part for each of the `heads` matrices, which came
   /// from `load_experts`. A part of `out` is `linear` of that of `in`. Both may be 16-bit.
-  virtual void linear_by_head(tensor_view /*out*/, tensor_view /*in*/,
-                              const weight_matrix& /*heads*/) {
-    throw error("UNBUILT");
-  }
+  virtual void linear_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) = 0;
 
   /// Makes limit * tanh(x / limit) of each number.
-  virtual void soft_cap(tensor_view /*rows*/, float /*limit*/) { throw error("UNBUILT"); }
+  virtual void soft_cap(tensor_view rows, float limit) = 0;
 
   /// Turns each row of a router's `scores` into one of `routes`. They are the step's rows, or its
   /// outputs, from `first_row` on; those that lie past the batch's rows get no expert.
@@ -174,7 +172,8 @@ public:
   virtual void mix_experts(tensor_view out, tensor_view in, tensor_view routes,
                            const expert_params& experts) = 0;
 
-  // These two take the whole step's tensors, and work on the rows of one micro-batch.
+  // These two take the whole step's tensors, and work on the rows of one micro-batch. Past
+  // the cache's own layers, `layer` counts on through the groups; see `batch_run::origins`.
 
   /// A row of `qkv` holds the query, key and value heads. Queries are prepared in place; keys and
   /// values go to the cache.
@@ -191,10 +190,8 @@ public:
   virtual void select_outputs(tensor_view out, tensor_view in, int first_output) = 0;
 
   /// As `select_outputs`, but each output gets what stands for all the rows of its run.
-  virtual void pool_outputs(tensor_view /*out*/, tensor_view /*in*/, int /*first_output*/,
-                            pooling_kind /*kind*/) {
-    throw error("UNBUILT");
-  }
+  virtual void pool_outputs(tensor_view out, tensor_view in, int first_output,
+                            pooling_kind kind) = 0;
 
   /// Puts f32 tensors side by side. Each has the rows of `out`, and begins one of the equal slices
   /// of `parts`. All have the columns of `parts`, but for the last, which has those that are left.

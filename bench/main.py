@@ -218,7 +218,9 @@ def main() -> None:
     if "adapters" in args.workloads:
         print_table(adapters.HEADER, adapters.measure(troupe, checkpoint, args.rounds))
     if "embeddings" in args.workloads:
-        print_table(embeddings.HEADER, embeddings.measure(troupe_command(embeddings.MODEL, args), args))
+        print_table(
+            embeddings.HEADER, embeddings.measure(troupe_command(embeddings.MODEL, args), args)
+        )
 
 
 if __name__ == "__main__":

@@ -34,16 +34,15 @@ std::string spelling_of_image_token(const config& model, const tokenizer& words,
 
 std::shared_ptr<image_reader> load_image_reader(const serve_options& options,
                                                 const chosen_device& choice,
-                                                const model_files& files,
-                                                const tensor_store& tensors,
-                                                const text_side& text) {
+                                                const model_files& files, const text_side& text) {
   const config model = files.read_config();
   const auto folder = files.folder();
   if (!folder || !has_vision(model) || options.images.most_images == 0 || text.spec.pooling) {
     return nullptr;
   }
+  const auto tensors = files.open_tensors();
   const vision_spec spec =
-      read_vision_spec(model, {*folder, processor_overrides(options.images)}, tensors);
+      read_vision_spec(model, {*folder, processor_overrides(options.images)}, *tensors);
   if (spec.connector.back().outputs != text.spec.hidden_size) {
     throw model.fault("vision_config", "makes features of another width than the text model's");
   }
@@ -51,7 +50,7 @@ std::shared_ptr<image_reader> load_image_reader(const serve_options& options,
   std::unique_ptr<backend> device = std::move(choice.open({}, is_exact).front());
   const auto host_type = is_exact ? std::nullopt : options.capacity.dtype;
   const vision_sources sources =
-      find_vision_weights(tensors, spec, device->is_accelerator() ? text.weight_type : host_type);
+      find_vision_weights(*tensors, spec, device->is_accelerator() ? text.weight_type : host_type);
   auto reader = make_tower_reader(std::move(device), spec, sources,
                                   {.settings = {spec.image_token, options.images.most_images,
                                                 text.spec.ropes.front().axes.has_grid()},

@@ -18,8 +18,9 @@ public:
     const int pages_per_block = shape_.block_tokens / page_tokens;
     const std::size_t keys_bytes = shape_.row_bytes() * page_tokens;
     const std::size_t page_bytes = shape_.rows_per_token() * keys_bytes;
-    return {.origin = memory_.data() + page_bytes * pages_per_block * (layer * shape_.heads + head),
-            .blocks = run.blocks.data(),
+    const int place = layer % shape_.layers * shape_.heads + head;
+    return {.origin = memory_.data() + page_bytes * pages_per_block * place,
+            .blocks = run.table(layer / shape_.layers),
             .block_bytes = shape_.block_bytes(),
             .page_bytes = page_bytes,
             .pages_per_block = pages_per_block,

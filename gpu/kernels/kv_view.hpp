@@ -18,6 +18,7 @@ constexpr int value_size(const kv_shape& kv) {
 struct kv_view {
   void* data = nullptr;
   kv_shape shape;
+  int group = 0;  ///< Which of a run's tables is this layer's.
 
   /// The numbers of a head's keys in a block. A byte of a scale counts as one.
   constexpr int keys_size() const {
