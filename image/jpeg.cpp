@@ -31,16 +31,16 @@ public:
   }
 
 private:
-  /// Cameras write files with stray bytes, of which the library warns; but it also only warns of
-  /// missing pixels, and makes them gray.
+  /// Cameras write files with small flaws, of which the library warns. Its status does not tell
+  /// those from missing pixels, nor from an error after a warning.
   void check(int status) const {
-    if (status == 0) {
-      return;
-    }
-    const std::string_view complaint = tjGetErrorStr2(handle_.get());
-    const bool is_cut_off = complaint.find("remature end") != std::string_view::npos;
-    if (is_cut_off || tjGetErrorCode(handle_.get()) != TJERR_WARNING) {
-      throw damaged_image("JPEG", is_cut_off ? "it is cut off" : complaint);
+    const std::string_view complaint = status != 0 ? tjGetErrorStr2(handle_.get()) : "";
+    const auto says = [&](std::string_view words) {
+      return complaint.find(words) != std::string_view::npos;
+    };
+    if (status != 0 && !says("extraneous bytes") && !says("unknown JFIF revision") &&
+        !says("Invalid SOS parameters for sequential")) {
+      throw damaged_image("JPEG", says("remature end") ? "it is cut off" : complaint);
     }
   }
 
