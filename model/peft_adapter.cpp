@@ -32,20 +32,19 @@ std::string tensor_name(std::string_view module, char half) {
   return fmt::format("{}{}.lora_{}.weight", peft_prefix, module, half);
 }
 
-/// An adapter names modules as the version of transformers did that trained it. An embedding model
-/// is mostly tuned bare, and its modules then lack the prefix.
-std::string prefix_in(const safetensors_file& file, const model_spec& spec) {
-  const auto has_modules_in = [&](const std::string& parent) {
-    const std::string start = std::string(peft_prefix) + parent;
-    return std::ranges::any_of(file.entries(),
-                               [&](const auto& entry) { return entry.first.starts_with(start); });
-  };
-  for (const name_layout& layout : spec.names.other_layouts) {
-    if (has_modules_in(layout.prefix)) {
+/// An adapter names modules as the version of transformers did that trained it.
+std::string prefix_in(const safetensors_file& file, const weight_names& names) {
+  for (const name_layout& layout : names.other_layouts) {
+    const std::string start = std::string(peft_prefix) + layout.prefix;
+    if (std::ranges::any_of(file.entries(),
+                            [&](const auto& entry) { return entry.first.starts_with(start); })) {
       return layout.prefix;
     }
   }
-  return spec.pooling && has_modules_in(spec.names.layer) ? "" : spec.names.prefix;
+  // An embedding model is mostly tuned bare.
+  const std::string bare = std::string(peft_prefix) + names.layer;
+  const auto is_bare = [&](const auto& entry) { return entry.first.starts_with(bare); };
+  return std::ranges::any_of(file.entries(), is_bare) ? "" : names.prefix;
 }
 
 std::vector<target> targets_of(const model_spec& spec, const std::string& prefix) {
@@ -138,7 +137,7 @@ std::vector<float> read_finite(const stored_tensor& tensor, const std::string& n
 
 peft_adapter::peft_adapter(const adapter_files& files, const model_spec& spec, int max_rank) {
   const safetensors_file file(files.weights);
-  std::vector<target> targets = targets_of(spec, prefix_in(file, spec));
+  std::vector<target> targets = targets_of(spec, prefix_in(file, spec.names));
   std::erase_if(targets, [&](const target& each) {
     return !file.entries().contains(tensor_name(each.module, 'A')) &&
            !file.entries().contains(tensor_name(each.module, 'B'));

@@ -21,13 +21,15 @@ struct pooling_options {
   bool has_settings() const { return kind || activates || dimensions; }
 };
 
+bool is_classifier(const config& model);
+
 /// Gives `spec` its `pooling`, unless the model is to generate. `folder` may hold the files of
 /// sentence-transformers. Throws `error` for what cannot be served as asked.
 void choose_pooling(model_spec& spec, const config& model,
                     const std::optional<std::filesystem::path>& folder,
                     const pooling_options& options);
 
-/// The matrices of the spec's head, to be held as `type`.
+/// The matrices of a pooling model's head, to be held as `type`.
 std::vector<matrix_source> find_head(const model_spec& spec, const tensor_store& files,
                                      const std::optional<std::filesystem::path>& folder,
                                      number_type type);

@@ -203,7 +203,8 @@ private:
     }
     const bool is_fused = names.modules.size() == 1;
     const int all_rows = std::accumulate(rows.begin(), rows.end(), 0);
-    matrix_source source{.transposed = names_.transposed};
+    matrix_source source{.transposed =
+                             is_transposed(where.scope + names.modules.front() + ".weight")};
     for (std::size_t part = 0; part < rows.size(); ++part) {
       const std::string module = where.scope + names.modules.at(is_fused ? 0 : part);
       const int module_rows = is_fused ? all_rows : rows[part];
@@ -212,7 +213,7 @@ private:
       source.parts.push_back(source.transposed ? whole.cut_columns(first, rows[part])
                                                : whole.cut_rows(first, rows[part]));
       if (names.has_bias) {
-        const auto bias = read_floats(tensor(module + ".bias", {module_rows}));
+        const auto bias = read_floats(bias_of(module + ".bias", where.stacked, module_rows));
         std::copy_n(bias.begin() + first, rows[part], std::back_inserter(source.bias));
       }
     }
@@ -241,12 +242,22 @@ private:
   stored_tensor matrix(const std::string& name, std::optional<int> stacked, std::int64_t rows,
                        std::int64_t inputs) const {
     if (!stacked) {
-      return names_.transposed ? tensor(name, {inputs, rows}) : tensor(name, {rows, inputs});
+      return is_transposed(name) ? tensor(name, {inputs, rows}) : tensor(name, {rows, inputs});
     }
     const int experts = spec_.experts.routing.experts;
     stored_tensor stack = tensor(name, {experts, rows, inputs});
     stack.shape = {experts * rows, inputs};
     return stack.cut_rows(*stacked * rows, rows);
+  }
+
+  stored_tensor bias_of(const std::string& name, std::optional<int> stacked, int rows) const {
+    return stacked ? tensor(name, {spec_.experts.routing.experts, rows}).cut_rows(*stacked, 1)
+                   : tensor(name, {rows});
+  }
+
+  /// Quantized weights always have a row per output.
+  bool is_transposed(const std::string& name) const {
+    return names_.transposed && files_.tensor(name).quantized == nullptr;
   }
 
   matrix_source with_type(matrix_source source) const {
@@ -268,24 +279,9 @@ private:
 }  // namespace
 
 std::size_t weight_sources::size_bytes() const {
-  std::size_t total =
-      token_embedding.size_bytes() + position_embedding.size_bytes() + output.size_bytes();
-  total += token_type_embedding.size_bytes();
-  for (const matrix_source& matrix : head) {
-    total += matrix.size_bytes();
-  }
-  for (const layer& each : layers) {
-    for (const auto* matrix : {&each.qkv, &each.attention_output, &each.up, &each.down,
-                               &each.router, &each.latent.query_down, &each.latent.key_down}) {
-      total += matrix->size_bytes();
-    }
-    for (const auto* stack : {&each.experts_up, &each.experts_down, &each.latent.absorbed_keys,
-                              &each.latent.absorbed_values}) {
-      for (const matrix_source& matrix : *stack) {
-        total += matrix.size_bytes();
-      }
-    }
-  }
+  std::size_t total = 0;
+  for_each_matrix(*this,
+                  [&](const matrix_source& each, matrix_place) { total += each.size_bytes(); });
   return total;
 }
 
@@ -294,7 +290,7 @@ stored_tensor shaped_tensor(const tensor_store& files, const std::string& name,
   stored_tensor found = files.tensor(name);
   if (found.shape != shape) {
     throw error(
-        fmt::format("the tensor {} has the shape [{}], but config.json calls for [{}]; "
+        fmt::format("the tensor {} has the shape [{}], but the config calls for [{}]; "
                     "the files belong to different models",
                     name, fmt::join(found.shape, ", "), fmt::join(shape, ", ")));
   }

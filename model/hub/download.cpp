@@ -13,10 +13,13 @@
 #include "model/checkpoint.hpp"
 #include "model/config.hpp"
 #include "model/encoder_families.hpp"
+#include "model/gguf/file_names.hpp"
 #include "model/hub/content_hash.hpp"
 #include "model/hub/file_lock.hpp"
 #include "model/hub/names.hpp"
 #include "model/hub/progress.hpp"
+#include "model/pooling.hpp"
+#include "model/quantized/checkpoint_quantization.hpp"
 #include "model/sentence_modules.hpp"
 
 namespace troupe {
@@ -30,7 +33,9 @@ constexpr std::array optional_files = {"generation_config.json",
                                        "chat_template.jinja",
                                        "chat_template.json",
                                        "additional_chat_templates/default.jinja",
-                                       "additional_chat_templates/tool_use.jinja"};
+                                       "additional_chat_templates/tool_use.jinja",
+                                       gptq_settings_name,
+                                       awq_settings_name};
 
 std::uint64_t size_or_zero(const fs::path& path) {
   std::error_code failure;
@@ -45,8 +50,9 @@ bool knows_its_modules(const fs::path& snapshot) {
                                [&](const std::string& name) { return is_file(snapshot / name); });
   }
   const fs::path absent = snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
-  return is_file(absent / module_list_name) ||
-         !is_encoder_family(config::read(snapshot / "config.json").text("model_type", ""));
+  const config model = config::read(snapshot / "config.json");
+  return is_file(absent / module_list_name) || !is_encoder_family(model.text("model_type", "")) ||
+         is_classifier(model);
 }
 
 }  // namespace
@@ -99,6 +105,38 @@ fs::path model_download::run_for_adapter() {
   fetch_weights({*weights});
   cache_.record_commit(model_.revision, hub_.commit());
   return snapshot_;
+}
+
+bool model_download::has_only_gguf() const {
+  const std::vector<std::string>& names = hub_.file_names();
+  return std::ranges::none_of(names,
+                              [](const std::string& name) {
+                                return name == single_weights_name || name == shard_index_name;
+                              }) &&
+         !gguf_models_among(names).empty();
+}
+
+fs::path model_download::run_for_gguf(std::string_view quant) {
+  const std::string first = choose_gguf(gguf_models_among(hub_.file_names()), quant, model_.name);
+  std::vector<remote_file> files;
+  for (const std::string& name : gguf_part_names(first)) {
+    if (is_file(snapshot_ / name)) {
+      continue;
+    }
+    auto file = look_up(name);
+    if (!file) {
+      throw lacks(in_quotes(name), "choose another file or --revision");
+    }
+    files.push_back(std::move(*file));
+  }
+  fetch_weights(files);
+  // By these marks, a later start without a QUANT knows that there is nothing better to fetch.
+  if (has_only_gguf()) {
+    cache_.record_absent(hub_.commit(), single_weights_name);
+    cache_.record_absent(hub_.commit(), shard_index_name);
+  }
+  cache_.record_commit(model_.revision, hub_.commit());
+  return snapshot_ / first;
 }
 
 std::optional<remote_file> model_download::look_up(const std::string& name) {
