@@ -12,7 +12,6 @@
 #include "base/batch.hpp"
 #include "base/block_access.hpp"
 #include "base/communicator.hpp"
-#include "base/error.hpp"
 #include "base/expert_params.hpp"
 #include "base/kv_shape.hpp"
 #include "base/layer_groups.hpp"
@@ -100,7 +99,8 @@ public:
   /// Gives the slot's memory back, if it has any.
   virtual void unload_adapter(adapter_slot slot) = 0;
 
-  // These two come between steps, and convert to and from the tensor's type.
+  // These two come between steps, and convert to and from the tensor's type. A step that does not
+  // only decode may also `write`, in its order.
   virtual void write(tensor_view to, std::span<const float> values) = 0;
   virtual std::vector<float> read(tensor_view from) = 0;
 
@@ -110,8 +110,8 @@ public:
   virtual void reserve(const step_limits& limits) = 0;
 
   /// Up to here, steps may allocate and try things out. From here on every step comes with
-  /// `forward`, whose calls depend on the extent alone, so the backend may record and replay them,
-  /// and take any step in its two parts.
+  /// `forward`, whose calls in a step that only decodes depend on the extent alone, so the backend
+  /// may record and replay them. It may take any step in its two parts.
   virtual void end_warm_up(const forward_pass& forward) = 0;
 
   /// Starts a step, and keeps no reference to it. At most `max_open_steps` await `collect`.
@@ -137,9 +137,9 @@ public:
   /// Stores, or adds, the row of `table` that each token names.
   virtual void embed(tensor_view out, const weight_matrix& table, const embed_params& params) = 0;
 
-  /// Gives each token the cosines, then the sines, of its angles at `frequencies`. The rows of a
-  /// window that has wrapped get those of their rebased angles too; see `window_view`.
-  virtual void rotations(tensor_view out, tensor_view rebased, const float* frequencies) = 0;
+  /// Gives each token the cosines, then the sines, of its angles. The rows of a window that has
+  /// wrapped get those of their rebased angles too; see `window_view`.
+  virtual void rotations(tensor_view out, tensor_view rebased, const rotation_params& rope) = 0;
 
   /// First adds `update`, if it has data, to `residual`. `out` may be 16-bit.
   virtual void normalize(tensor_view out, tensor_view residual, tensor_view update,
@@ -157,13 +157,10 @@ public:
 
   /// Cuts each row of `in` and of `out` into a part for each of the `heads` matrices, which came
   /// from `load_experts`. A part of `out` is `linear` of that of `in`. Both may be 16-bit.
-  virtual void linear_by_head(tensor_view /*out*/, tensor_view /*in*/,
-                              const weight_matrix& /*heads*/) {
-    throw error("UNBUILT");
-  }
+  virtual void linear_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) = 0;
 
   /// Makes limit * tanh(x / limit) of each number.
-  virtual void soft_cap(tensor_view /*rows*/, float /*limit*/) { throw error("UNBUILT"); }
+  virtual void soft_cap(tensor_view rows, float limit) = 0;
 
   /// Turns each row of a router's `scores` into one of `routes`. They are the step's rows, or its
   /// outputs, from `first_row` on; those that lie past the batch's rows get no expert.
@@ -193,10 +190,8 @@ public:
   virtual void select_outputs(tensor_view out, tensor_view in, int first_output) = 0;
 
   /// As `select_outputs`, but each output gets what stands for all the rows of its run.
-  virtual void pool_outputs(tensor_view /*out*/, tensor_view /*in*/, int /*first_output*/,
-                            pooling_kind /*kind*/) {
-    throw error("UNBUILT");
-  }
+  virtual void pool_outputs(tensor_view out, tensor_view in, int first_output,
+                            pooling_kind kind) = 0;
 
   /// Puts f32 tensors side by side. Each has the rows of `out`, and begins one of the equal slices
   /// of `parts`. All have the columns of `parts`, but for the last, which has those that are left.

@@ -7,6 +7,7 @@
 
 #include "base/format_bytes.hpp"
 #include "base/log.hpp"
+#include "cli/image_loader.hpp"
 #include "cli/model_files.hpp"
 #include "cli/pooling_flags.hpp"
 #include "cli/rank_loader.hpp"
@@ -186,6 +187,12 @@ loaded_model load_model(const serve_options& options) {
   adapter_plan adapters = plan_adapters(options.adapters, spec);
   adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
   const weight_sources weights = choose_weights(options, *files, spec, device.is_accelerator());
+  // The tokenizer loads while the weights wait on memory and the disk.
+  const auto describing =
+      std::async(std::launch::async, [&] { return describe(options, *files, spec); }).share();
+  // Before the ranks are planned, so that they leave it its memory.
+  auto images = load_image_reader(
+      options, choice, *files, {spec, weights.type(), [&] { return describing.get().tokenizer; }});
   const std::vector<rank_plan> plans =
       plan_ranks(options, spec, weights, stock(), adapters.size_bytes);
 
@@ -193,9 +200,6 @@ loaded_model load_model(const serve_options& options) {
   const auto files_fingerprint = [of_files = files->fingerprint_later(), variant = spec.variant] {
     return of_files() + variant;
   };
-  // The tokenizer loads while the weights wait on memory and the disk.
-  const auto describing =
-      std::async(std::launch::async, [&] { return describe(options, *files, spec); }).share();
   std::future<std::string> hashing;
   if (options.tiers.outlives_process() || !options.prefill.url.empty()) {
     hashing = std::async(std::launch::async, files_fingerprint);
@@ -204,6 +208,7 @@ loaded_model load_model(const serve_options& options) {
                                   [&] { return describing.get().vocabulary; });
 
   served_model description = describing.get();
+  description.images = std::move(images);
   description.max_model_len = room.max_model_len;
   description.kv = whole_kv(plans.front(), spec);
   description.rotates_positions = !spec.ropes.empty();

@@ -111,9 +111,10 @@ void for_each_matrix(Sources& sources, const Visit& visit) {
       offer(each.experts_up[expert]);
       offer(each.experts_down[expert]);
     }
-    for (std::size_t head = 0; head < each.latent.absorbed_keys.size(); ++head) {
-      offer(each.latent.absorbed_keys[head], matrix_role::sensitive);
-      offer(each.latent.absorbed_values[head], matrix_role::sensitive);
+    for (auto* stack : {&each.latent.absorbed_keys, &each.latent.absorbed_values}) {
+      for (auto& matrix : *stack) {
+        offer(matrix, matrix_role::sensitive);
+      }
     }
   }
 }
