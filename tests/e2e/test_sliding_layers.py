@@ -47,15 +47,15 @@ def tight(folder):
 
 @pytest.mark.parametrize(
     ("model", "context"),
-    [pytest.param("mistral", 1024, marks=pytest.mark.variant), ("gemma3", 304)],
+    [pytest.param("mistral", 1024, marks=pytest.mark.variant), ("gemma3", 448)],
 )
 def test_a_sequence_is_far_longer_than_the_whole_blocks_that_fit(backend, tmp_path, model, context):
     folder = MODELS[model].write(tmp_path)
     with backend.serve(folder) as server:
-        expected = ask(server, PROMPT[:285], 6)
-    with backend.serve(folder, *room_for(96 if model == "mistral" else 112)) as server:
-        assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] >= context
-        assert ask(server, PROMPT[:285], 6) == expected
+        expected = ask(server, PROMPT, 4)
+    with backend.serve(folder, *room_for(128)) as server:
+        assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] == context
+        assert ask(server, PROMPT, 4) == expected
 
 
 def test_the_context_is_what_fits_and_the_log_says_so(tmp_path):
@@ -140,5 +140,5 @@ def test_ranks_and_replicas_give_back_alike(tmp_path):
         expected = ask_at_once(server, requests)
     with serve(folder, *ranks, *TIGHT) as server:
         assert ask_at_once(server, requests) == expected
-        copy = imported(server, export(server, new_context(server, prompt=PROMPT[:40])))
-        assert ask(server, [5], context=copy) == ask(server, [*PROMPT[:40], 5])
+        copy = imported(server, export(server, new_context(server, prompt=PROMPT[:30])))
+        assert ask(server, [5], context=copy) == ask(server, [*PROMPT[:30], 5])
