@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/assert.hpp"
+#include "base/error.hpp"
 #include "gpu/strip_packer.hpp"
 
 namespace troupe::gpu {
