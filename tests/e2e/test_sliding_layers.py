@@ -62,13 +62,13 @@ def test_the_context_is_what_fits_and_the_log_says_so(tmp_path):
     folder = MODELS["gemma3"].write(tmp_path)
     # Of 48 pages, the five sliding layers need 4 each, which leaves 28 to the full one.
     with serve(folder, *room_for(128)) as server:
-        assert "96 KiB, which is 128 tokens" in server.log()
+        assert "96.0 KiB, which is 128 tokens" in server.log()
         assert "5 of the 6 layers" in server.log()
-        assert "a sequence of 448 tokens needs 96 KiB" in server.log()
+        assert "a sequence of 448 tokens needs 96.0 KiB" in server.log()
         assert ask(server, PROMPT, 48).token_ids
         assert server.post("/v1/completions", prompt=PROMPT, max_tokens=49).status_code == 400
     message = refusal(folder, *room_for(128), "--max-model-len", 449)
-    assert "holds 448 tokens, but one sequence of 449 needs 98 KiB" in message
+    assert "holds 448 tokens, but one sequence of 449 needs 98.0 KiB" in message
 
 
 def test_a_next_turn_is_found_and_an_early_branch_is_computed_again(tight, roomy):
