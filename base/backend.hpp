@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -43,7 +44,7 @@ struct memory_status {
 /// What no step will exceed.
 struct step_limits {
   int rows = 0;    ///< Also bounds a step's outputs.
-  int slots = 0;   ///< Also bounds a step's runs, and the outputs that have no given token.
+  int slots = 0;   ///< Also bounds a step's runs.
   int length = 0;  ///< Of a sequence.
   int query_heads = 0;
   kv_shape kv;
@@ -54,6 +55,10 @@ struct step_limits {
   adapter_limits adapters;
   int widest_adapted_matrix = 0;  ///< In rows, of which a gated one has two for each output.
   layer_groups groups;            ///< `kv` has the layers of all.
+  int draft_rows = 0;  ///< Those of a step that check drafts.
+
+  /// Bounds the outputs that have no given token.
+  int choices() const { return std::min(rows, slots + draft_rows); }
 };
 
 /// Calls the operations of the extent's part of a step.

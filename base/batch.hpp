@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
@@ -50,7 +51,7 @@ struct batch_run {
 /// Bounds the steps that the replicas of a team take together.
 struct step_round {
   int rows = 0;
-  bool only_decodes = true;  ///< Whether every row is a run of its own, an output, and no image's.
+  bool only_decodes = true;  ///< Whether every row chooses a token, and is no image's.
 };
 
 /// The tokens of one step, end to end. A prompt's chunk and a decoded token differ only in length.
@@ -80,8 +81,9 @@ struct batch {
   }
 
   step_round round() const {
-    const bool only_decodes =
-        runs.size() == tokens.size() && outputs.size() == tokens.size() && features.empty();
+    const auto chooses = [](const sample_request& output) { return output.given_token == no_token; };
+    const bool only_decodes = outputs.size() == tokens.size() && features.empty() &&
+                              (runs.size() == tokens.size() || std::ranges::all_of(outputs, chooses));
     return agreed_round.value_or(step_round{rows(), only_decodes});
   }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/draft_model.hpp"
 #include "base/language_model.hpp"
 #include "base/page_table.hpp"
 #include "base/time.hpp"
@@ -16,6 +17,7 @@ struct model_replica {
   std::vector<std::unique_ptr<language_model>> ranks;
   std::unique_ptr<block_access> joined_blocks;  ///< Null if there is one rank.
   std::shared_ptr<page_table> pages;            ///< Null unless layers slide.
+  std::unique_ptr<draft_model> draft;  ///< On the first rank's device. Null if there is none.
 
   block_access& blocks() const { return joined_blocks ? *joined_blocks : ranks.front()->blocks(); }
 };

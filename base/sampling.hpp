@@ -77,7 +77,8 @@ constexpr double greatest_repetition_penalty = 100;
 /// Stands for the token when the model's output holds no usable number.
 constexpr token_id no_token = -1;
 
-/// Asks for the token after one row of a batch.
+/// Asks for the token after one row of a batch. A run that checks a draft has one for each of its
+/// rows, and the slot's next run may then begin anywhere after the first of them.
 struct sample_request {
   int row = 0;
   const sampling_params* params = nullptr;
@@ -109,6 +110,7 @@ struct sampled_token {
   int rank = 0;  ///< Only of a given token with log-probabilities: its place in that order, from 1.
   std::vector<float> logits;        ///< With padding.
   std::vector<float> hidden_state;  ///< After the final norm.
+  float log_total = 0;  ///< With log-probabilities: a logit less this is its log-probability.
 
   bool operator==(const sampled_token&) const = default;
 };

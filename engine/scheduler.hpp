@@ -9,6 +9,7 @@
 #include "base/layer_groups.hpp"
 #include "engine/cache_client.hpp"
 #include "engine/scheduled_sequence.hpp"
+#include "engine/speculation/settings.hpp"
 #include "engine/step_composer.hpp"
 #include "engine/step_pacer.hpp"
 #include "engine/tenant_table.hpp"
@@ -27,6 +28,7 @@ struct scheduler_limits {
   bool always_plan_ahead = false;
   layer_groups groups;
   int page_count = 0;  ///< Only if `groups` slide. `blocks` then counts bare ones too.
+  speculation_settings speculation;
 
   int pages() const { return groups.slides() ? page_count : blocks; }
   int whole_blocks() const { return pages() / groups.count(); }

@@ -36,6 +36,9 @@ struct plan_entry {
   /// scores the token after it.
   int logit_rows = 0;
   std::vector<block_id> new_blocks;  ///< To append to the slot's block table.
+  /// Guesses at the tokens after the sequence's end. They are the last of `token_count`, and each
+  /// of their rows chooses a token too, which counts as far as they turn out right.
+  std::vector<token_id> draft;
 };
 
 /// A worker runs plans in the order in which they were made.
