@@ -115,6 +115,8 @@ struct metrics::instruments : model_registry {
       counter("vllm:prefix_cache_queries_total", "Prompt tokens of finished requests.");
   Counter& cached_tokens =
       counter("vllm:prefix_cache_hits_total", "Those of them that were not computed anew.");
+  Counter& draft_tokens = counter("vllm:spec_decode_num_draft_tokens_total", "Guesses that steps checked for finished requests.");
+  Counter& accepted_tokens = counter("vllm:spec_decode_num_accepted_tokens_total", "Those of them that were right.");
   std::mutex catching_up;  ///< With the two that are counted elsewhere.
   Counter& asked_images = counter("vllm:mm_cache_queries_total", "Images in prompts.");
   Counter& found_images =
@@ -231,6 +233,8 @@ void metrics::record_summary(const stream_summary& summary) {
   instruments_->decode.Observe(to_seconds(timings.total - timings.first_token));
   instruments_->sought_tokens.Increment(summary.usage.prompt_tokens);
   instruments_->cached_tokens.Increment(summary.usage.cached_tokens);
+  instruments_->draft_tokens.Increment(timings.draft_tokens);
+  instruments_->accepted_tokens.Increment(timings.accepted_draft_tokens);
   instruments_->prompt_length.Observe(summary.usage.prompt_tokens);
   instruments_->answer_length.Observe(summary.usage.completion_tokens);
 }

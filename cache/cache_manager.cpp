@@ -44,6 +44,8 @@ cache_effects cache_manager::carry_out(const cache_order& order) {
   } else if (const auto left = std::ranges::find_if_not(order.claims, can_start);
              left != order.claims.end()) {
     refuse(left->sequence);
+  } else {
+    std::ranges::for_each(order.wishes, [&](const claim_reach& wish) { grow_ahead(wish); });
   }
   return take_effects();
 }
@@ -119,6 +121,17 @@ bool cache_manager::grow(sequence_id sequence) {
   ++held.whole.end;
   effects_.news.grants.push_back({sequence, {block}});
   return true;
+}
+
+/// It leaves a block for each claim, and a future context within its quota.
+void cache_manager::grow_ahead(const claim_reach& wish) {
+  const claim& held = claims_.at(wish.sequence);
+  while (std::ssize(held.blocks) * settings_.block_tokens < wish.length &&
+         held.whole.end == std::ssize(held.blocks) &&
+         !(held.stays_whole && held.whole.end >= settings_.context_blocks) &&
+         ledger_.available_blocks() > std::ssize(claims_)) {
+    grow(wish.sequence);
+  }
 }
 
 bool cache_manager::reach(const claim_reach& wanted) {

@@ -76,6 +76,7 @@ private:
 
   // These three say whether there was room.
   bool grow(sequence_id sequence);
+  void grow_ahead(const claim_reach& wish);
   bool reach(const claim_reach& wanted);
   bool admit(const claim_request& request);
 

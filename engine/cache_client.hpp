@@ -45,6 +45,7 @@ public:
 
   void ask_for_block(sequence_id sequence) { order_.growth.push_back(sequence); }
   void ask_for_parts(const claim_reach& wanted) { order_.reaches.push_back(wanted); }
+  void wish_for_blocks(const claim_reach& wanted) { order_.wishes.push_back(wanted); }
   void ask_for_claim(claim_request request) { order_.claims.push_back(std::move(request)); }
 
   cache_order take_order();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <tuple>
 
 #include "text/continuation.hpp"
 #include "text/grammar/grammar_cache.hpp"
@@ -15,8 +16,8 @@ void set_bit(std::span<std::uint32_t> mask, token_id token, bool value) {
   mask[token / 32] = value ? mask[token / 32] | bit : mask[token / 32] & ~bit;
 }
 
-std::span<const token_id> answer_of(const sequence_spec& sequence) {
-  return std::span(sequence.tokens).subspan(sequence.prompt_length);
+bool allows_none(std::span<const std::uint32_t> mask) {
+  return !mask.empty() && std::ranges::count(mask, 0U) == std::ssize(mask);
 }
 
 /// Unlike the time of day, it does not run on while a busy machine keeps the thread waiting.
@@ -37,13 +38,48 @@ guide::guide(const served_model& model, const sequence_spec& sequence)
 }
 
 std::span<const std::uint32_t> guide::mask(const sequence_spec& sequence) {
+  make_mask(sequence, std::span(sequence.tokens).subspan(sequence.prompt_length));
+  is_stuck_ |= allows_none(mask_);
+  return mask_;
+}
+
+std::span<const std::vector<std::uint32_t>> guide::masks_ahead(const sequence_spec& sequence,
+                                                               std::span<const token_id> drafted) {
+  auto before = std::tuple(std::move(mask_), reasoning_, has_left_grammar_, read_tokens_, is_too_slow_);
+  masks_ahead_.clear();
+  matcher_steps_ = 0;
+  can_roll_back_ = true;
+  for (std::size_t next = sequence.tokens.size(); next < drafted.size(); ++next) {
+    const auto& last = masks_ahead_.empty() ? std::get<0>(before) : masks_ahead_.back();
+    if (drafted[next] >= model_->vocabulary || (!last.empty() && !is_allowed(last.data(), drafted[next]))) {
+      break;
+    }
+    make_mask(sequence, drafted.first(next + 1).subspan(sequence.prompt_length));
+    if (allows_none(mask_)) {
+      break;
+    }
+    masks_ahead_.push_back(mask_);
+  }
+  std::tie(mask_, reasoning_, has_left_grammar_, read_tokens_, is_too_slow_) = std::move(before);
+  if (matcher_ && can_roll_back_) {
+    matcher_->roll_back(matcher_steps_);
+  } else if (matcher_) {
+    matcher_->reset();
+    reasoning_ = reasoning_tracker(sequence.guide.reasoning);
+    has_left_grammar_ = false;
+    read_tokens_ = 0;
+  }
+  return masks_ahead_;
+}
+
+void guide::make_mask(const sequence_spec& sequence, std::span<const token_id> answer) {
   mask_ = sequence.guide.allowed;
   try {
-    catch_up(sequence);
+    catch_up(answer);
     if (const auto forced = reasoning_.forced_token()) {
       mask_.assign(mask_words(model_->vocabulary), 0);
       set_bit(mask_, *forced, true);
-      return mask_;
+      return;
     }
     if (matcher_) {
       apply_grammar(sequence);
@@ -51,19 +87,22 @@ std::span<const std::uint32_t> guide::mask(const sequence_spec& sequence) {
   } catch (const std::exception&) {
     // What XGrammar cannot follow ends one request, not the worker.
     mask_.assign(mask_words(model_->vocabulary), 0);
+    can_roll_back_ = false;
   }
-  ban_bad_words(sequence);
-  if (std::ssize(answer_of(sequence)) < sequence.guide.min_tokens) {
+  ban_bad_words(sequence, answer);
+  if (std::ssize(answer) < sequence.guide.min_tokens) {
     for (const token_id token : sequence.end_tokens) {
       ban(token);
     }
   }
-  is_stuck_ |= !mask_.empty() && std::ranges::count(mask_, 0U) == std::ssize(mask_);
-  return mask_;
 }
 
-void guide::catch_up(const sequence_spec& sequence) {
-  const std::span<const token_id> answer = answer_of(sequence);
+bool guide::note_step(bool is_taken) {
+  matcher_steps_ += is_taken ? 1 : 0;
+  return is_taken;
+}
+
+void guide::catch_up(std::span<const token_id> answer) {
   while (read_tokens_ < answer.size()) {
     const token_id token = answer[read_tokens_++];
     const reasoning_phase was = reasoning_.phase();
@@ -73,15 +112,16 @@ void guide::catch_up(const sequence_spec& sequence) {
       continue;
     }
     if (was == reasoning_phase::inside || was == reasoning_phase::closing) {
-      has_left_grammar_ = !beyond.empty() && !matcher_->accept_text(beyond);
+      has_left_grammar_ = !beyond.empty() && !note_step(matcher_->accept_text(beyond));
     } else if (reasoning_.phase() == was || reasoning_.phase() == reasoning_phase::after) {
       const duration start = thread_time();
-      has_left_grammar_ = has_left_grammar_ || !matcher_->accept(token);
+      has_left_grammar_ = has_left_grammar_ || !note_step(matcher_->accept(token));
       check_time(start);
     } else {
       // What seemed to begin the answer has opened the reasoning.
       matcher_->reset();
       has_left_grammar_ = false;
+      can_roll_back_ = false;
     }
   }
 }
@@ -130,8 +170,7 @@ void guide::apply_grammar_to_reasoning(const sequence_spec& sequence) {
   }
 }
 
-void guide::ban_bad_words(const sequence_spec& sequence) {
-  const std::span<const token_id> answer = answer_of(sequence);
+void guide::ban_bad_words(const sequence_spec& sequence, std::span<const token_id> answer) {
   for (const std::span<const token_id> word : sequence.guide.bad_words) {
     if (const std::size_t begun = word.size() - 1;
         begun <= answer.size() && std::ranges::equal(answer.last(begun), word.first(begun))) {

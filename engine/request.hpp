@@ -89,6 +89,9 @@ struct generation_request {
   bool ignore_eos = false;
   bool skip_special_tokens = true;
 
+  /// A text that the answer may be much like. It changes only the speed.
+  std::optional<std::string> prediction;
+
   adapter_lease adapter;  ///< Null for the model itself.
   /// Requests with different salts never share KV.
   std::string cache_salt;

@@ -110,26 +110,24 @@ void scheduler::finish_step(const step_result& result) {
   const step_in_flight& step = in_flight_.front();
   if (result.computed_tokens == step.tokens) {
     pacer_.observe(step.decode_work, step.prompt_work, result.elapsed, result.was_padded);
+    governor_.observe(step.decode_work + step.prompt_work, result.elapsed);
   }
-  if (result.failure.empty()) {
-    for (const planned_run& run : step.runs) {
-      note_computed(run);
+  // The worker leaves out the runs of sequences that have ended, so only the others count.
+  for (const auto& [id, token_count] : step.runs) {
+    if (const auto found = running_.find(id); found != running_.end() && result.failure.empty()) {
+      note_computed(found->second, token_count);
     }
   }
   questions_since_step_ = 0;
   in_flight_.pop_front();
   ++done_steps_;
-  for (const auto& [id, token, is_last] : result.tokens) {
-    if (is_last) {
-      retire(id);
-    } else if (const auto found = running_.find(id); found != running_.end()) {
-      found->second.spec.tokens.push_back(token);
-      --found->second.tokens_in_flight;
-    }
+  for (const step_token& chosen : result.tokens) {
+    take_token(chosen);
   }
   for (const sequence_id id : result.failed) {
     withdraw(id);
   }
+  take_offers(result.offers);
 }
 
 scheduler_effects scheduler::advance() {
@@ -199,18 +197,33 @@ void scheduler::take_blocks(const block_grant& grant) {
   }
 }
 
-/// The worker leaves out the runs of sequences that have ended, so only the others count.
-void scheduler::note_computed(const planned_run& run) {
-  const auto found = running_.find(run.sequence);
+/// The row of an accepted guess counts only now, so that of a rejected one is never sealed.
+void scheduler::take_token(const step_token& chosen) {
+  const auto found = running_.find(chosen.sequence);
   if (found == running_.end()) {
     return;
   }
-  residence& place = found->second.place;
-  place.computed_positions += run.token_count;
+  if (chosen.is_last) {
+    retire(chosen.sequence);
+    return;
+  }
+  scheduled_sequence& sequence = found->second;
+  sequence.spec.tokens.push_back(chosen.token);
+  if (chosen.is_accepted_guess) {
+    ++sequence.place.planned_positions;
+    note_computed(sequence, 1);
+  } else {
+    --sequence.tokens_in_flight;
+  }
+}
+
+void scheduler::note_computed(scheduled_sequence& sequence, int token_count) {
+  residence& place = sequence.place;
+  place.computed_positions += token_count;
   // Single tokens are told by the block, to spare messages.
-  if (run.token_count > 1 || place.computed_positions % limits_.block_tokens == 0 ||
+  if (token_count > 1 || place.computed_positions % limits_.block_tokens == 0 ||
       !place.copies.empty()) {
-    seal(found->second);
+    seal(sequence);
   }
 }
 
@@ -250,8 +263,8 @@ bool scheduler::may_plan() const {
     return in_flight_.empty();
   }
   const step_in_flight& running = in_flight_.front();
-  return limits_.always_plan_ahead ||
-         pacer_.should_plan_ahead(running.decode_work + running.prompt_work);
+  return !running.precedes_drafts && (limits_.always_plan_ahead ||
+         pacer_.should_plan_ahead(running.decode_work + running.prompt_work));
 }
 
 void scheduler::ask_cache() {
@@ -436,11 +449,15 @@ bool scheduler::plan_step() {
   if (ready.empty()) {
     return false;
   }
-  const auto step = compose_step(ready, limits_.max_step_tokens, limits_.costs, pacer_);
+  auto step = compose_step(ready, limits_.max_step_tokens, limits_.costs, pacer_);
+  add_drafts(step);
   in_flight_.push_back({step.tokens, step.decode_work, step.prompt_work});
   step_plan& plan = effects_.plans.emplace_back();
   for (const step_share& share : step.shares) {
     add_entry(plan, share);
+  }
+  if (limits_.speculation.is_on()) {
+    prepare_next_drafts(step, plan);
   }
   return true;
 }
@@ -461,9 +478,13 @@ void scheduler::add_entry(step_plan& plan, const step_share& share) {
   const int chosen_tokens = share.token_count == sequence.unplanned_tokens() ? 1 : 0;
   plan.entries.push_back({place.slot,
                           place.planned_positions,
-                          share.token_count,
-                          logit_rows,
+                          share.token_count + share.draft_tokens,
+                          logit_rows + share.draft_tokens,
                           {place.blocks.begin() + place.announced_blocks, place.blocks.end()}});
+  for (const draft_token& guess : std::span(place.offer.tokens).first(share.draft_tokens)) {
+    plan.entries.back().draft.push_back(guess.token);
+    plan.entries.back().is_predicted = place.offer.is_predicted;
+  }
   place.announced_blocks = static_cast<int>(place.blocks.size());
   place.planned_positions += share.token_count;
   place.last_step = planned_steps();

@@ -9,6 +9,7 @@
 #include "base/layer_groups.hpp"
 #include "engine/cache_client.hpp"
 #include "engine/scheduled_sequence.hpp"
+#include "engine/speculation/draft_governor.hpp"
 #include "engine/speculation/settings.hpp"
 #include "engine/step_composer.hpp"
 #include "engine/step_pacer.hpp"
@@ -83,7 +84,7 @@ private:
 
   struct planned_run {
     sequence_id sequence;
-    int token_count;
+    int token_count;  ///< Without a draft.
   };
 
   struct step_in_flight {
@@ -91,13 +92,15 @@ private:
     double decode_work;
     double prompt_work;
     std::vector<planned_run> runs;
+    bool precedes_drafts = false;  ///< Or has some. Either way, the next step waits for its tokens.
   };
 
   bool has_places_for(const std::vector<sequence_spec>& sequences) const;
   void retire(sequence_id id);
   void bequeath_prompt(const sequence_spec& leaving);
   void take_blocks(const block_grant& grant);
-  void note_computed(const planned_run& run);
+  void take_token(const step_token& chosen);
+  void note_computed(scheduled_sequence& sequence, int token_count);
   void seal(scheduled_sequence& sequence);
   bool lacks_block(const scheduled_sequence& sequence) const;
   int next_reach(const scheduled_sequence& sequence) const;
@@ -122,6 +125,13 @@ private:
   void restart_beam(scheduled_sequence& beam, bool keeps_blocks);
   bool awaits_beam_turn();
 
+  // In scheduler_drafts.cpp.
+  void take_offers(const std::vector<draft_offer>& offers);
+  double row_work(const scheduled_sequence& sequence) const;
+  int draft_room(const scheduled_sequence& sequence) const;
+  void add_drafts(step_composition& step) const;
+  void prepare_next_drafts(const step_composition& step, step_plan& plan);
+
   scheduler_limits limits_;
   sequence_map running_;
   sequence_map waiting_;
@@ -132,6 +142,7 @@ private:
   cache_client cache_;
   int questions_since_step_ = 0;
   step_pacer pacer_;
+  draft_governor governor_{limits_.speculation.is_adaptive};
   std::deque<step_in_flight> in_flight_;
   std::uint64_t done_steps_ = 0;
   scheduler_effects effects_;

@@ -62,8 +62,11 @@ struct sequence_spec {
   split_choice split = split_choice::if_long;
   pooled_input pooled;
   std::vector<placed_image> images;  ///< In the order of their tokens.
+  std::vector<token_id> prediction;  ///< What the answer may be much like.
 
   sequence_id first_sibling() const { return {id.stream, id.choice - sibling}; }
+
+  bool may_draft() const { return beams == 0 && !pooled.is_set && !sampling.readouts.any(); }
 
   /// A prompt's rows flow on credit if they have readouts.
   int withheld_rows() const { return scoring.readouts.any() ? unscored_rows : 0; }

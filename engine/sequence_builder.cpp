@@ -15,6 +15,7 @@
 #include "engine/prompt_images.hpp"
 #include "engine/score_planning.hpp"
 #include "engine/siblings.hpp"
+#include "engine/speculation/prediction.hpp"
 
 namespace troupe {
 namespace {
@@ -212,6 +213,9 @@ encoded_request build_sequences(const served_model& model, const generation_requ
   }
   encoded_request encoded{.sequences = with_siblings(std::move(sequences), request)};
   plan_scores(model, request, encoded.sequences);
+  if (request.prediction) {
+    add_prediction(model, *request.prediction, encoded.sequences);
+  }
   images.encode_into(encoded.sequences);
   encoded.plan = std::move(plan);
   if (common.is_kept) {

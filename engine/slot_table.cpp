@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/assert.hpp"
 
@@ -73,12 +74,12 @@ slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
     add_run(entry, *tenant, into);
     describe_rows(tenant->sequence.pooled, into);
     add_image_rows(tenant->sequence.images, into);
-    members.runs.push_back(entry.slot);
+    members.runs.push_back({entry.slot, {into.runs.back().first_row, entry.token_count}, entry.first_position});
     const int scored_rows = add_scored_rows(entry, *tenant, into);
     members.outputs.insert(members.outputs.end(), scored_rows, entry.slot);
     if (entry.logit_rows > scored_rows) {
-      add_output(entry, *tenant, into);
-      members.outputs.push_back(entry.slot);
+      add_outputs(entry, *tenant, into);
+      members.outputs.resize(into.outputs.size(), entry.slot);
     }
   }
   return members;
@@ -90,46 +91,88 @@ void slot_table::add_masks(batch& into) {
   for (batch_run& run : into.runs) {
     run.blocks = {};
   }
-  for (sample_request& output : into.outputs) {
+  for (std::span rest(into.outputs); !rest.empty();) {
+    sample_request& output = rest.front();
     slot_tenant* tenant = find({output.slot, output.generation});
+    std::size_t count = 1;
     if (tenant == nullptr) {
       output.params = &unwanted;
       output.earlier_tokens = {};
-      continue;
+    } else if (output.given_token == no_token) {
+      count += tenant->draft.tokens;
+      add_masks(*tenant, rest.first(count));
     }
-    output.earlier_tokens = std::span(tenant->sequence.tokens).first(output.earlier_tokens.size());
-    if (tenant->guide && output.given_token == no_token) {
-      TROUPE_ASSERT(tenant->pending_tokens == 1);
-      output.mask = tenant->guide->mask(tenant->sequence);
+    rest = rest.subspan(count);
+  }
+}
+
+/// The first output follows the sequence, and each other one a token of its draft.
+void slot_table::add_masks(slot_tenant& tenant, std::span<sample_request> outputs) {
+  sample_request& first = outputs.front();
+  first.earlier_tokens = std::span(tenant.sequence.tokens).first(first.earlier_tokens.size());
+  if (!tenant.guide) {
+    return;
+  }
+  TROUPE_ASSERT(tenant.pending_tokens == 1);
+  first.mask = tenant.guide->mask(tenant.sequence);
+  if (open_draft& draft = tenant.draft; draft.tokens > 0) {
+    draft.usable_tokens = 0;
+    for (const auto& mask : tenant.guide->masks_ahead(tenant.sequence, draft.sequence)) {
+      outputs[++draft.usable_tokens].mask = mask;
     }
   }
 }
 
 step_outcome slot_table::accept(const roster& members, std::vector<sampled_token> tokens) {
   TROUPE_ASSERT(tokens.size() == members.outputs.size());
-  for (const slot_ref slot : members.runs) {
-    if (slot_tenant* tenant = find(slot)) {
+  for (const roster::run& run : members.runs) {
+    if (slot_tenant* tenant = find(run.slot)) {
       ++tenant->steps;
     }
   }
   step_outcome done;
   for (std::size_t output = 0; output < tokens.size(); ++output) {
     const slot_ref slot = members.outputs[output];
-    if (const slot_tenant* tenant = find(slot); tenant != nullptr && tenant->pending_scores > 0) {
+    slot_tenant* tenant = find(slot);
+    if (tenant == nullptr) {
+      continue;
+    }
+    if (tenant->wasted_outputs > 0) {
+      --tenant->wasted_outputs;
+    } else if (tenant->pending_scores > 0) {
       accept_score(slot.index, std::move(tokens[output]), done);
-    } else if (tenant != nullptr) {
+    } else {
       accept_token(slot.index, std::move(tokens[output]), done);
     }
   }
   return done;
 }
 
+std::vector<draft_job> slot_table::draft_jobs(const roster& members) const {
+  std::vector<draft_job> jobs;
+  jobs.reserve(members.runs.size());
+  for (const auto& [slot, rows, first_position] : members.runs) {
+    const auto& tenant = slots_[slot.index].tenant;
+    if (!tenant || tenant->generation != slot.generation || tenant->sequence.tokens.back() == no_token) {
+      continue;
+    }
+    const sequence_spec& sequence = tenant->sequence;
+    const auto length = static_cast<int>(sequence.tokens.size());
+    const int known_rows = std::min(rows.count, length - 1 - first_position);
+    const bool has_chosen = first_position + known_rows == length - 1 && tenant->has_chosen;
+    const bool drafts = has_chosen && !tenant->has_ended && sequence.may_draft();
+    jobs.push_back({slot, &sequence, tenant->blocks, {rows.first, known_rows}, first_position,
+                    drafts ? sequence.max_length - length - 1 : 0});
+  }
+  return jobs;
+}
+
 std::vector<sequence_id> slot_table::evict(const roster& members) {
   std::vector<sequence_id> evicted;
-  for (const slot_ref slot : members.runs) {
-    if (const slot_tenant* tenant = find(slot)) {
+  for (const roster::run& run : members.runs) {
+    if (const slot_tenant* tenant = find(run.slot)) {
       evicted.push_back(tenant->sequence.id);
-      release(slot);
+      release(run.slot);
     }
   }
   return evicted;
@@ -145,11 +188,18 @@ void slot_table::release(slot_ref slot) {
 
 slot_table::slot_tenant* slot_table::find(slot_ref slot) {
   auto& tenant = slots_.at(slot.index).tenant;
-  return tenant && tenant->generation == slot.generation ? &*tenant : nullptr;
+  return tenant && tenant->generation == slot.generation && !tenant->has_ended ? &*tenant : nullptr;
 }
 
 void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& into) {
-  const std::span<const token_id> known = tenant.sequence.tokens;
+  std::span<const token_id> known = tenant.sequence.tokens;
+  if (!entry.draft.empty()) {
+    const auto count = static_cast<int>(entry.draft.size());
+    TROUPE_ASSERT(tenant.pending_tokens == 0 && entry.token_count == count + 1);
+    tenant.draft = {tenant.sequence.tokens, count, count, 0, entry.is_predicted};
+    tenant.draft.sequence.insert(tenant.draft.sequence.end(), entry.draft.begin(), entry.draft.end());
+    known = tenant.draft.sequence;
+  }
   const auto length = std::ssize(known) + tenant.pending_tokens;
   const int end = entry.first_position + entry.token_count;
   TROUPE_ASSERT(end < length || (end == length && entry.logit_rows > 0));
@@ -185,17 +235,38 @@ int slot_table::add_scored_rows(const plan_entry& entry, slot_tenant& tenant, ba
   return count;
 }
 
-void slot_table::add_output(const plan_entry& entry, slot_tenant& tenant, batch& into) {
+void slot_table::add_outputs(const plan_entry& entry, slot_tenant& tenant, batch& into) {
   ++tenant.pending_tokens;
   into.has_late_masks = into.has_late_masks || tenant.guide.has_value();
   tenant.last_output = static_cast<int>(into.outputs.size());
   const sequence_spec& sequence = tenant.sequence;
-  into.outputs.push_back({.row = into.rows() - 1,
-                          .params = &sequence.sampling,
-                          .earlier_tokens = std::span(sequence.tokens).first(into.positions.back()),
-                          .prompt_length = sequence.prompt_length,
-                          .slot = entry.slot.index,
-                          .generation = entry.slot.generation});
+  const std::span tokens(entry.draft.empty() ? sequence.tokens : tenant.draft.sequence);
+  for (int row = into.rows() - 1 - tenant.draft.tokens; row < into.rows(); ++row) {
+    into.outputs.push_back({.row = row,
+                            .params = &sequence.sampling,
+                            .earlier_tokens = tokens.first(into.positions[row]),
+                            .prompt_length = sequence.prompt_length,
+                            .slot = entry.slot.index,
+                            .generation = entry.slot.generation});
+  }
+}
+
+/// The verifier. A row chooses the very token that it would without a draft, so the next row counts
+/// just if its guess was that token.
+draft_verdict slot_table::judge(slot_tenant& tenant, token_id chosen) {
+  open_draft& draft = tenant.draft;
+  if (draft.tokens == 0) {
+    return {};
+  }
+  const int row = draft.read_rows++;
+  const draft_verdict verdict{
+      .checked_tokens = row == 0 ? draft.tokens : 0,
+      .is_accepted = row < draft.usable_tokens && draft.sequence[tenant.sequence.tokens.size()] == chosen,
+      .is_predicted = draft.is_predicted};
+  if (!verdict.is_accepted) {
+    tenant.wasted_outputs = std::exchange(draft.tokens, 0) - row;
+  }
+  return verdict;
 }
 
 /// A step's scores for one sequence go in one report.
@@ -214,17 +285,17 @@ void slot_table::accept_token(int slot, sampled_token token, step_outcome& into)
   if (sequence.pooled.is_set) {
     token.token = stand_in_for(token.hidden_state);
   }
+  const draft_verdict verdict = judge(*tenant, token.token);
   sequence.tokens.push_back(token.token);
-  --tenant->pending_tokens;
+  tenant->pending_tokens -= verdict.is_accepted ? 0 : 1;
+  tenant->has_chosen = true;
   const finish_reason finish = finish_of(sequence);
   const bool is_last = finish != finish_reason::none || token.token == no_token;
   const guide_fault fault =
       tenant->guide ? fault_of(*tenant->guide, token.token) : guide_fault::none;
-  into.result.tokens.push_back({sequence.id, token.token, is_last});
-  into.reports.push_back({slot, {sequence.id, std::move(token), finish, tenant->steps, fault}});
-  if (is_last) {
-    tenant.reset();
-  }
+  into.result.tokens.push_back({sequence.id, token.token, is_last, verdict.is_accepted});
+  into.reports.push_back({slot, {sequence.id, std::move(token), finish, tenant->steps, fault, {}, verdict}});
+  tenant->has_ended = is_last;
 }
 
 }  // namespace troupe

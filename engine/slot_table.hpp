@@ -6,6 +6,7 @@
 
 #include "base/batch.hpp"
 #include "engine/guide.hpp"
+#include "engine/speculation/proposer.hpp"
 #include "engine/step_plan.hpp"
 
 namespace troupe {
@@ -25,7 +26,13 @@ class slot_table {
 public:
   /// Who is in a batch. Any of them may have left by the time that its tokens come.
   struct roster {
-    std::vector<slot_ref> runs;
+    struct run {
+      slot_ref slot;
+      row_range rows;
+      int first_position = 0;
+    };
+
+    std::vector<run> runs;
     std::vector<slot_ref> outputs;
   };
 
@@ -42,8 +49,12 @@ public:
   /// are then valid again, and its runs have no blocks.
   void add_masks(batch& into);
 
-  /// Drops the tokens of sequences that have ended since the batch was filled.
+  /// Drops the tokens of sequences that have ended since the batch was filled, and those after a
+  /// wrong guess.
   step_outcome accept(const roster& members, std::vector<sampled_token> tokens);
+
+  /// For the batch that has just been accepted. They are valid until the next call.
+  std::vector<draft_job> draft_jobs(const roster& members) const;
 
   /// Ends the sequences of a batch that has failed, and names those that had not ended yet.
   std::vector<sequence_id> evict(const roster& members);
@@ -51,9 +62,20 @@ public:
   /// May overtake the plans that name the slot, the one that starts it included.
   void release(slot_ref slot);
 
-  bool is_occupied(int slot) const { return slots_[slot].tenant.has_value(); }
+  bool is_occupied(int slot) const {
+    const auto& tenant = slots_[slot].tenant;
+    return tenant && !tenant->has_ended;
+  }
 
 private:
+  struct open_draft {
+    std::vector<token_id> sequence;  ///< With the draft at its end.
+    int tokens = 0;
+    int usable_tokens = 0;  ///< Those whose rows have their masks.
+    int read_rows = 0;
+    bool is_predicted = false;
+  };
+
   struct slot_tenant {
     std::uint64_t generation = 0;
     sequence_spec sequence;
@@ -65,6 +87,10 @@ private:
     window_ring ring;
     std::vector<block_id> window_table;  ///< For its latest run.
     std::optional<troupe::guide> guide;
+    open_draft draft;       ///< Has no tokens unless an open step checks one.
+    int wasted_outputs = 0;  ///< That are yet to come, after a wrong guess.
+    bool has_chosen = false;  ///< A token, in this slot.
+    bool has_ended = false;  ///< It stays until its release, for a head to read its last rows.
   };
 
   struct slot_state {
@@ -76,7 +102,9 @@ private:
   slot_tenant* find(slot_ref slot);
   static void add_run(const plan_entry& entry, slot_tenant& tenant, batch& into);
   static int add_scored_rows(const plan_entry& entry, slot_tenant& tenant, batch& into);
-  static void add_output(const plan_entry& entry, slot_tenant& tenant, batch& into);
+  static void add_outputs(const plan_entry& entry, slot_tenant& tenant, batch& into);
+  static void add_masks(slot_tenant& tenant, std::span<sample_request> outputs);
+  static draft_verdict judge(slot_tenant& tenant, token_id chosen);
   void accept_score(int slot, sampled_token score, step_outcome& into);
   void accept_token(int slot, sampled_token token, step_outcome& into);
 

@@ -12,6 +12,7 @@ struct step_share {
   scheduled_sequence* sequence = nullptr;
   int token_count = 0;
   int most_tokens = 0;
+  int draft_tokens = 0;  ///< Beside `token_count`.
 };
 
 struct step_composition {

@@ -7,6 +7,7 @@
 #include "base/time.hpp"
 #include "cache/window_ring.hpp"
 #include "engine/sequence.hpp"
+#include "engine/speculation/draft.hpp"
 #include "engine/stream_event.hpp"
 
 namespace troupe {
@@ -39,12 +40,14 @@ struct plan_entry {
   /// Guesses at the tokens after the sequence's end. They are the last of `token_count`, and each
   /// of their rows chooses a token too, which counts as far as they turn out right.
   std::vector<token_id> draft;
+  bool is_predicted = false;  ///< As in `draft_offer`.
 };
 
 /// A worker runs plans in the order in which they were made.
 struct step_plan {
   std::vector<slot_start> starts;
   std::vector<plan_entry> entries;
+  draft_terms terms;  ///< For the drafts that are made after it.
 };
 
 enum class guide_fault { none, allows_no_token, too_slow };
@@ -57,12 +60,14 @@ struct token_report {
   int steps = 0;  ///< That have held the sequence so far.
   guide_fault fault = guide_fault::none;
   std::vector<sampled_token> scores;  ///< The prompt's next rows, in a report without a token.
+  draft_verdict draft;
 };
 
 struct step_token {
   sequence_id sequence;
   token_id token = 0;
   bool is_last = false;
+  bool is_accepted_guess = false;  ///< Its row is computed, and another token follows it.
 };
 
 struct step_result {
@@ -72,6 +77,7 @@ struct step_result {
   std::string failure;              ///< The cause, if the step has failed. It then has no tokens.
   std::vector<sequence_id> failed;  ///< The sequences that have ended of that.
   bool was_padded = false;          ///< To the larger step of another replica, which it waited for.
+  std::vector<draft_offer> offers;
 };
 
 }  // namespace troupe

@@ -32,7 +32,9 @@ void step_runner::submit(step_plan plan, step_round round) {
   TROUPE_ASSERT(open_.empty() || (open_.size() < max_open_steps && open_.back().is_on_device));
   open_step& step = open_.emplace_back();
   step.began = now_();
+  step.terms = plan.terms;
   step.members = slots_.fill_batch(std::move(plan), batch_);
+  step.copies = batch_.copies;
   step.rows = batch_.rows();
   step.is_padded = round.rows > step.rows;
   if (round.rows > 0) {
@@ -71,6 +73,11 @@ step_outcome step_runner::collect() {
   const duration elapsed = time_of(step);
   step_outcome done = slots_.accept(step.members, std::move(tokens));
   give_oldest_its_masks();
+  if (drafter_) {
+    call_unless_broken([&] {
+      done.result.offers = drafter_->propose(slots_.draft_jobs(step.members), {step.terms, step.copies, open_.empty()});
+    });
+  }
   done.result.computed_tokens = step.rows;
   done.result.elapsed = elapsed;
   done.result.was_padded = step.is_padded;

@@ -2,10 +2,12 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/language_model.hpp"
 #include "engine/slot_table.hpp"
+#include "engine/speculation/drafter.hpp"
 
 namespace troupe {
 
@@ -23,6 +25,11 @@ public:
   step_runner(language_model& model, int slots, std::function<time_point()> now,
               const served_model* description = nullptr)
       : model_(model), slots_(slots, description), now_(std::move(now)) {}
+
+  /// From now on, a step's result has offers of drafts.
+  void speculate(const speculation_settings& settings, draft_model* model) {
+    drafter_.emplace(settings, model, now_);
+  }
 
   /// With a `round` that has rows, the model takes the step even if the plan has none.
   void submit(step_plan plan, step_round round = {});
@@ -53,6 +60,8 @@ private:
     std::string failure;
     time_point began;
     duration submit_time{};
+    draft_terms terms;
+    std::vector<block_copy> copies;
   };
 
   void give_oldest_its_masks();
@@ -64,6 +73,7 @@ private:
   language_model& model_;
   slot_table slots_;
   std::function<time_point()> now_;
+  std::optional<drafter> drafter_;
   batch batch_;  ///< A member so that its memory is reused.
   std::deque<open_step> open_;
   std::string breakdown_;  ///< Why the model is no longer called.

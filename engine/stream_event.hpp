@@ -22,6 +22,10 @@ struct token_usage {
   int completion_tokens = 0;
   int cached_tokens = 0;
   int reasoning_tokens = 0;  ///< Among the completion's.
+  bool has_prediction = false;
+  // Those of the request's prediction that steps have checked.
+  int accepted_prediction_tokens = 0;
+  int rejected_prediction_tokens = 0;
 };
 
 struct stream_timings {

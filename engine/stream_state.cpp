@@ -30,6 +30,16 @@ const char* explain(guide_fault fault) {
                "min_tokens together allow none";
 }
 
+void count_draft(const draft_verdict& verdict, stream_summary& into) {
+  const int accepted = verdict.is_accepted ? 1 : 0;
+  into.timings.draft_tokens += verdict.checked_tokens;
+  into.timings.accepted_draft_tokens += accepted;
+  if (verdict.is_predicted) {
+    into.usage.accepted_prediction_tokens += accepted;
+    into.usage.rejected_prediction_tokens += verdict.checked_tokens - accepted;
+  }
+}
+
 }  // namespace
 
 stream_state::stream_state(const tokenizer& vocabulary, const generation_request& request)
@@ -43,7 +53,9 @@ stream_state::stream_state(const tokenizer& vocabulary, const generation_request
       length_penalty_(request.length_penalty),
       top_logprobs_(request.top_logprobs.value_or(0)),
       wants_trace_(request.wants_trace),
-      reporter_(vocabulary, request) {}
+      reporter_(vocabulary, request) {
+  summary_.usage.has_prediction = request.prediction.has_value();
+}
 
 void stream_state::assign(std::span<const sequence_spec> sequences,
                           std::vector<context_commit> drafts) {
@@ -145,6 +157,7 @@ stream_effects stream_state::add_token(token_report report, time_point now) {
     first_token_timeout_.reset();
   }
   summary_.timings.steps = std::max(summary_.timings.steps, report.steps);
+  count_draft(report.draft, summary_);
   if (trace_) {
     trace_->add_token(report.sequence.choice, now);
   }

@@ -40,9 +40,14 @@ void write_usage(json_writer& writer, const token_usage& usage, bool is_final) {
     writer.key("prompt_tokens_details").begin_object();
     writer.key("cached_tokens").integer(usage.cached_tokens).end_object();
   }
-  if (usage.reasoning_tokens > 0) {
+  if (usage.reasoning_tokens > 0 || usage.has_prediction) {
     writer.key("completion_tokens_details").begin_object();
-    writer.key("reasoning_tokens").integer(usage.reasoning_tokens).end_object();
+    writer.key("reasoning_tokens").integer(usage.reasoning_tokens);
+    if (usage.has_prediction) {
+      writer.key("accepted_prediction_tokens").integer(usage.accepted_prediction_tokens);
+      writer.key("rejected_prediction_tokens").integer(usage.rejected_prediction_tokens);
+    }
+    writer.end_object();
   }
   writer.end_object();
 }

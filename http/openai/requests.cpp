@@ -25,6 +25,7 @@ constexpr std::size_t max_stop_bytes = 1024;
 constexpr std::size_t max_stop_token_ids = 1024;
 constexpr std::size_t max_logit_bias_entries = 4096;
 constexpr std::size_t max_cache_salt_bytes = 1024;
+constexpr std::size_t max_prediction_parts = 4096;
 constexpr double max_temperature = 1000;
 constexpr double max_additive_penalty = 2;
 
@@ -111,6 +112,28 @@ void read_endings(const field& body, generation_request& request) {
   request.ignore_eos = body["ignore_eos"].boolean().value_or(false);
 }
 
+/// Parts are joined as they are: a line break between them would be a wrong guess.
+std::optional<std::string> read_prediction(const field& given) {
+  if (!given) {
+    return std::nullopt;
+  }
+  if (!given["type"].required().is_one_of(R"(["content"])")) {
+    given["type"].refuse("must be 'content'");
+  }
+  const field content = given["content"].required();
+  if (content.is_text()) {
+    return content.text();
+  }
+  if (!content.is_array()) {
+    content.refuse("must be a string or an array of text parts");
+  }
+  std::string text;
+  for (const field& part : content.items(max_prediction_parts)) {
+    text += part["text"].text();
+  }
+  return text;
+}
+
 generation_request read_shared_fields(const field& body, const served_model& model) {
   generation_request request = read_basic_fields(body, model);
   read_choice_fields(body, request);
@@ -118,6 +141,7 @@ generation_request read_shared_fields(const field& body, const served_model& mod
   read_penalties(body, request);
   read_endings(body, request);
   request.skip_special_tokens = body["skip_special_tokens"].boolean().value_or(true);
+  request.prediction = read_prediction(body["prediction"]);
   request.wants_trace = body["trace"].boolean().value_or(false);
   if (const field context = body["context"]) {
     request.context = read_context_id(context);

@@ -16,7 +16,6 @@ struct unsupported_field {
 constexpr auto unsupported_fields = std::to_array<unsupported_field>({
     // Sampling and stopping
     {"logits_processors", "[]"},
-    {"prediction", ""},
     // Prompts
     {"suffix", R"("")"},
     {"prompt_embeds", ""},
@@ -69,7 +68,7 @@ void refuse_completion_fields(const field& body) {
       flag.refuse(complaint);
     }
   }
-  for (const char* name : {"truncate_prompt_tokens", "prompt_logprobs"}) {
+  for (const char* name : {"truncate_prompt_tokens", "prompt_logprobs", "prediction"}) {
     if (const field count = body[name]) {
       count.refuse(complaint);
     }

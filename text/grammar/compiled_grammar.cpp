@@ -166,6 +166,10 @@ bool grammar_matcher::is_completed_by(token_id token) {
   return completes;
 }
 
+void grammar_matcher::roll_back(int steps) {
+  matcher_->Rollback(steps);
+}
+
 void grammar_matcher::reset() {
   matcher_->Reset();
 }

@@ -67,6 +67,8 @@ public:
   /// Whether the text may end with a token that the grammar spells out.
   bool is_completed_by(token_id token);
 
+  /// Takes back so many of the last tokens and texts that it has accepted.
+  void roll_back(int steps);
   void reset();
 
 private:
