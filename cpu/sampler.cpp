@@ -188,6 +188,7 @@ void sampler::add_logprobs(sampled_token& result, std::span<const float> logits,
   const float log_sum =
       std::log(kernels_.exponentiate(weights_.data(), logits.data(), count, best, 1));
   result.logprob = logits[result.token] - best - log_sum;
+  result.log_total = best + log_sum;
   keep_likeliest(logits.first(vocabulary), alternatives);
   for (const auto& [logit, token] : candidates_) {
     result.top.push_back({token, logit - best - log_sum});

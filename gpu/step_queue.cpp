@@ -118,6 +118,7 @@ std::vector<sampled_token> step_queue::collect() {
     if (tokens[i].token != no_token && own.top_logprobs[i] >= 0) {
       const logprob_report& report = own.reports.get()[i];
       tokens[i].logprob = report.chosen;
+      tokens[i].log_total = report.log_total;
       tokens[i].rank = report.given_rank;
       tokens[i].top.assign(report.top, report.top + own.top_logprobs[i]);
     }

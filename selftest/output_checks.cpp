@@ -106,6 +106,10 @@ void compare_scores(examination& exam, const scoring_case& rows) {
     const auto rank = std::ranges::find(order, given) - order.begin() + 1;
     exam.expect(scored[row].rank == rank,
                 fmt::format("its rank is {} and not {}", scored[row].rank, rank));
+    const float log_total = scored[row].log_total;
+    exam.expect(std::abs(logits[given] - log_total - scored[row].logprob) <=
+                    1e-4F * (1 + std::abs(log_total)),
+                "its logit less the total's logarithm is not its log-probability");
     if (given < rows.vocabulary) {
       exam.expect(scored[row].logprob == forced[row].logprob && scored[row].top == forced[row].top,
                   "its log-probabilities are not those of sampling");

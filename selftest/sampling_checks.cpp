@@ -50,11 +50,12 @@ std::vector<std::vector<sampled_token>> close_calls(examination& exam, const sam
   return variants;
 }
 
-/// The chosen token's, and then the alternatives'.
+/// The chosen token's, then the alternatives', and last `log_total`.
 table logprobs_of(const sampled_token& choice) {
-  table row{1, 1 + static_cast<int>(choice.top.size())};
+  table row{1, 2 + static_cast<int>(choice.top.size())};
   row.values[0] = choice.logprob;
   std::ranges::transform(choice.top, row.values.begin() + 1, &token_logprob::logprob);
+  row.values.back() = choice.log_total;
   return row;
 }
 

@@ -148,6 +148,7 @@ __device__ void report_logprobs(const sample_job& job, const step_output& output
   const float log_sum = logf(reduce_block(sum, sum_of{}));
   if (thread_index() == 0) {
     report.chosen = logits[chosen] - best - log_sum;
+    report.log_total = best + log_sum;
     report.given_rank = given_rank;
   }
   auto listed = unadjusted(job, job.slots.vocabulary);

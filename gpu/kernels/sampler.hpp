@@ -20,6 +20,7 @@ struct slot_tables {
 
 struct logprob_report {
   float chosen = 0;
+  float log_total = 0;
   int given_rank = 0;
   token_logprob top[max_top_logprobs];
 };

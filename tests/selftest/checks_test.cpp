@@ -300,6 +300,7 @@ TEST_CASE("a wrong token, log-probability or alternative is found") {
   CHECK_THAT(found([](sampled_token& choice) { choice.token = std::max(choice.token, 0); }),
              mentions("the token is 0 and not -1"));
   CHECK_THAT(found([](sampled_token& choice) { choice.logprob *= 1.0001F; }), mentions("column 0"));
+  CHECK_THAT(found([](sampled_token& choice) { choice.log_total += 0.001F; }), mentions("column"));
   CHECK_THAT(found([](sampled_token& choice) { std::ranges::reverse(choice.top); }),
              mentions("alternatives"));
 }
