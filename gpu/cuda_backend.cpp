@@ -30,7 +30,7 @@ struct step_resources {
       : limits(bounds),
         planner(bounds, device_memory().total_bytes),
         attention(stream, bounds.kv, planner.max_partials(), multiprocessors),
-        sampler(bounds),
+        sampler(stream, bounds),
         queue(stream, bounds, planner.max_tasks()),
         mixer(stream, bounds, queue.expert_tokens()) {}
 
@@ -154,8 +154,7 @@ public:
       team_->end_warm_up();
     }
     multiplier_.end_trials();
-    const int most_rows = std::min(steps_->limits.slots, steps_->limits.rows);
-    graphs_.record(most_rows, adapters_ != nullptr, [&](graph_key key) {
+    graphs_.record(steps_->limits.choices(), adapters_ != nullptr, [&](graph_key key) {
       applies_adapters_ = key.applies_adapters;
       enqueue_step(graph_extent(key.rows).only(key.part), forward);
     });
@@ -175,9 +174,7 @@ public:
       if (team_) {
         team_->begin_step();
       }
-      for (const sample_request& request : step.outputs) {
-        steps_->sampler.prepare(request, step.positions[request.row], uploader_);
-      }
+      steps_->sampler.prepare(step, uploader_);
       steps_->queue.begin(step, extent_,
                           steps_->planner.plan(step.runs, extent_.split_row, step.last_seen));
       if (step.has_late_masks) {

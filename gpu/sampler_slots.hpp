@@ -10,19 +10,26 @@ namespace troupe::gpu {
 /// Keeps the slots' biases and tallies on the device, so that a sequence sends them only once.
 class sampler_slots {
 public:
-  explicit sampler_slots(const step_limits& limits);
+  sampler_slots(cudaStream_t stream, const step_limits& limits);
 
   slot_tables tables() const { return {vocabulary_, biases_.get(), tallies_.get()}; }
 
-  /// Sends what the tables lack for a request whose row is at `position`.
-  void prepare(const sample_request& request, int position, uploader& link);
+  /// Sends what the tables lack for the step's outputs.
+  void prepare(const batch& step, uploader& link);
 
 private:
   struct contents {
     std::uint64_t generation = 0;
-    int tallied = 0;  ///< Positions.
+    int tallied = 0;           ///< Positions.
+    bool awaits_draft = false;  ///< The next request tells which tokens of one have stayed.
   };
 
+  /// `request` is the first of its run to choose, and its row is at `position`.
+  void prepare_slot(const sample_request& request, int position, bool has_draft, uploader& link);
+  void send_tallies(const sample_request& request, int position, uploader& link);
+  void add_tallies(const sample_request& request, int first_position, int count) const;
+
+  cudaStream_t stream_;
   int vocabulary_;
   device_array<float> biases_;
   device_array<token_tally> tallies_;

@@ -7,6 +7,7 @@
 #include "base/assert.hpp"
 #include "base/paged_batch.hpp"
 #include "base/seeing_ahead.hpp"
+#include "gpu/output_chains.hpp"
 
 namespace troupe::gpu {
 namespace {
@@ -48,7 +49,7 @@ int add_tables(pool_writer& pool, const batch_run& run, int block_tokens) {
   return pool.add(run.blocks.first(std::min(entries, run.blocks.size())));
 }
 
-step_output describe(const sample_request& request, int vocabulary) {
+step_output describe(const sample_request& request, int untallied_rows, int vocabulary) {
   const sampling_params& params = *request.params;
   const int alternatives = reported_alternatives(params, vocabulary);
   if (request.given_token != no_token) {
@@ -57,6 +58,7 @@ step_output describe(const sample_request& request, int vocabulary) {
   return {.row = request.row,
           .slot = request.slot,
           .prompt_length = request.prompt_length,
+          .untallied_rows = untallied_rows,
           .has_bias = !params.logit_bias.empty(),
           .has_penalty = params.penalty != penalties{},
           .is_greedy = params.is_greedy(),
@@ -73,7 +75,7 @@ step_output describe(const sample_request& request, int vocabulary) {
 
 std::size_t max_mask_table_bytes(const step_limits& limits) {
   const std::size_t words = mask_words(limits.vocabulary);
-  return (limits.rows + limits.slots * words) * word_bytes;
+  return (limits.rows + limits.choices() * words) * word_bytes;
 }
 
 std::size_t write_mask_table(std::span<std::byte> buffer, std::span<const sample_request> outputs,
@@ -132,8 +134,10 @@ std::size_t step_layout::write(std::span<std::byte> buffer, step_header header, 
   }
   auto* outputs = reinterpret_cast<step_output*>(buffer.data() + outputs_offset);
   std::fill_n(outputs, extent_.outputs, step_output{});
-  std::ranges::transform(step.outputs, outputs, [&](const sample_request& request) {
-    return describe(request, limits.vocabulary);
+  for_each_chain(step.outputs, [&](std::span<const sample_request> chain) {
+    for (int i = 0; i < std::ssize(chain); ++i) {
+      *outputs++ = describe(chain[i], chain.size() > 1 ? i + 1 : 0, limits.vocabulary);
+    }
   });
   header.rows = step.rows();
   const int border = micro_batch_rows(0, extent_.split_row, extent_.rows).end();

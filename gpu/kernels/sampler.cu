@@ -31,6 +31,42 @@ __device__ int output_index(const sample_job& job) {
   return job.first_output + block_index();
 }
 
+/// The rows of a draft's run, up to an output's own. Each output counts them for itself, since the
+/// others read the slot's tallies meanwhile.
+class draft_tallies {
+public:
+  __device__ draft_tallies(const step_view& step, const step_output& output)
+      : rows_(step.rows + output.row + 1 - output.untallied_rows),
+        count_(output.untallied_rows),
+        prompt_length_(output.prompt_length) {
+    for (int i = 0; i < count_; ++i) {
+      filter_ |= filter_bit(rows_[i].token);
+    }
+  }
+
+  __device__ token_tally added_to(token_tally tally, token_id token) const {
+    const int count = (filter_ & filter_bit(token)) != 0 ? count_ : 0;
+#pragma unroll 1
+    for (int i = 0; i < count; ++i) {
+      if (rows_[i].token == token) {
+        tally.add(rows_[i].position < prompt_length_);
+      }
+    }
+    return tally;
+  }
+
+private:
+  /// A warp's tokens share a bit, so its lanes skip the search together.
+  __device__ static std::uint32_t filter_bit(token_id token) {
+    return 1U << (static_cast<unsigned>(token) / warp_threads % 32);
+  }
+
+  const step_row* rows_;
+  int count_;
+  int prompt_length_;
+  std::uint32_t filter_ = 0;
+};
+
 /// The logits after the bias, the penalties and the mask.
 class adjusted_scores {
 public:
@@ -38,14 +74,15 @@ public:
       : biases_(output.has_bias ? job.slots.biases + job.slots.offset(output.slot) : nullptr),
         tallies_(output.has_penalty ? job.slots.tallies + job.slots.offset(output.slot) : nullptr),
         mask_(reinterpret_cast<const std::uint32_t*>(job.step.mask(output_index(job)))),
-        penalty_(output.penalty) {}
+        penalty_(output.penalty),
+        draft_(job.step, output) {}
 
   __device__ float operator()(token_id token, float score) const {
     if (biases_ != nullptr) {
       score += biases_[token];
     }
     if (tallies_ != nullptr) {
-      score = penalty_.apply(score, tallies_[token]);
+      score = penalty_.apply(score, draft_.added_to(tallies_[token], token));
     }
     return mask_ == nullptr || is_allowed(mask_, token) ? score : -INFINITY;
   }
@@ -55,6 +92,7 @@ private:
   const token_tally* tallies_;
   const std::uint32_t* mask_;
   penalties penalty_;
+  draft_tallies draft_;
 };
 
 template <class Candidates>
@@ -180,7 +218,7 @@ __global__ void __launch_bounds__(ranking_threads, 1) sample(sample_job job) {
   if (output.row == absent) {
     return;
   }
-  if (output.has_penalty) {
+  if (output.has_penalty && output.untallied_rows == 0) {
     tally_own_token(job, output);
   }
   token_id chosen = output.given_token;
@@ -197,10 +235,24 @@ __global__ void __launch_bounds__(ranking_threads, 1) sample(sample_job job) {
   }
 }
 
+/// One thread, as the tokens may repeat.
+__global__ void add_tallies(tally_job job) {
+  token_tally* tallies = job.slots.tallies + job.slots.offset(job.slot);
+  for (int i = 0; i < job.count; ++i) {
+    if (job.tokens[i] < job.slots.vocabulary) {
+      tallies[job.tokens[i]].add(i < job.prompt_tokens);
+    }
+  }
+}
+
 }  // namespace
 
 void enqueue(cudaStream_t stream, const sample_job& job) {
   launch(sample, {dim3(job.logits.rows), ranking_threads, sizeof(ranking_memory)}, stream, job);
+}
+
+void enqueue(cudaStream_t stream, const tally_job& job) {
+  launch(add_tallies, {dim3(1), 1}, stream, job);
 }
 
 }  // namespace troupe::gpu

@@ -11,7 +11,8 @@ namespace troupe::gpu {
 struct slot_tables {
   int vocabulary = 0;
   float* biases = nullptr;
-  token_tally* tallies = nullptr;  ///< Of the tokens before a row's own, which the sampler adds.
+  /// Of the tokens before a row's own, which the sampler adds. But see `untallied_rows`.
+  token_tally* tallies = nullptr;
 
   constexpr std::size_t offset(int slot) const {
     return static_cast<std::size_t>(slot) * vocabulary;
@@ -33,6 +34,18 @@ struct sample_job {
   logprob_report* reports;  ///< By output.
 };
 
+/// Adds a few tokens to one slot's tallies.
+struct tally_job {
+  static constexpr int most_tokens = 64;
+
+  slot_tables slots;
+  int slot = 0;
+  int count = 0;
+  int prompt_tokens = 0;  ///< So many of them, from the first, are the prompt's.
+  token_id tokens[most_tokens] = {};
+};
+
 void enqueue(cudaStream_t stream, const sample_job& job);
+void enqueue(cudaStream_t stream, const tally_job& job);
 
 }  // namespace troupe::gpu

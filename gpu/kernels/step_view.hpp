@@ -47,6 +47,8 @@ struct step_output {
   int slot = 0;
   int prompt_length = 0;
   token_id given_token = no_token;
+  /// In a draft's run, the rows up to its own that the slot's tallies lack, and must go on lacking.
+  int untallied_rows = 0;
   bool has_bias = false;
   bool has_penalty = false;
   bool is_greedy = false;
