@@ -9,7 +9,7 @@
 namespace troupe::gpu {
 
 /// Divides a step's attention into tasks, once for all layers. A run with few queries, such as a
-/// decoded token's, is shared among blocks stretch by stretch, as far as the partials last.
+/// decoded token's or a draft's, is shared among blocks stretch by stretch, while partials last.
 class attention_planner {
 public:
   attention_planner(const step_limits& limits, std::size_t device_bytes);
@@ -30,10 +30,11 @@ private:
   };
 
   void cut_runs(std::span<const batch_run> runs, int split_row);
-  void add_stretches(const batch_run& run, int first_partial);
+  void add_stretches(attention_task whole, int places, int first_partial);
 
   int group_;
   int task_queries_;
+  int most_decoded_rows_;  ///< Of a run.
   int max_partials_;
   int max_tasks_;
   std::vector<batch_run> runs_;

@@ -30,8 +30,12 @@ TEST_CASE("tasks cover each query's stretches once, within the room that was set
   std::mt19937 random(seed);
   const int group = 1 + static_cast<int>(random() % 20);
   // So many heads and such long contexts use up the partials.
-  const step_limits limits{
-      .rows = 300, .slots = 40, .length = 20000, .query_heads = 32 * group, .kv = {.heads = 32}};
+  const step_limits limits{.rows = 300,
+                           .slots = 40,
+                           .length = 20000,
+                           .query_heads = 32 * group,
+                           .kv = {.heads = 32},
+                           .draft_rows = seed % 2 == 0 ? 0 : 128};
   const auto runs = random_runs(limits, random);
   attention_planner planner(limits, std::size_t{1} << 30);
   const auto tasks = planner.plan(runs);
@@ -53,14 +57,33 @@ TEST_CASE("tasks cover each query's stretches once, within the room that was set
   CHECK(std::ranges::adjacent_find(partials) == partials.end());
 
   for (const batch_run& run : runs) {
-    std::multiset<int> all;
-    while (std::ssize(all) * stretch_positions < run.first_position + run.row_count) {
-      all.insert(static_cast<int>(all.size()));
-    }
     for (int query = 0; query < run.row_count * group; ++query) {
+      const int task_end = round_up(query + 1, task_queries(limits.kv));
+      const int rows = std::min(run.row_count, divide_up(task_end, group));
+      std::multiset<int> all;
+      while (std::ssize(all) * stretch_positions < run.first_position + rows) {
+        all.insert(static_cast<int>(all.size()));
+      }
       auto entry = stretches_by_query.extract({run.first_row, query});
       REQUIRE((entry && (entry.mapped() == all || entry.mapped() == std::multiset{absent})));
     }
   }
   CHECK(stretches_by_query.empty());
+}
+
+TEST_CASE("a draft's tasks share out the stretches that their own queries see") {
+  const step_limits limits{.rows = 40,
+                           .slots = 1,
+                           .length = 2000,
+                           .query_heads = 4,
+                           .kv = {.heads = 1},
+                           .draft_rows = 32};
+  attention_planner planner(limits, std::size_t{1} << 30);
+  const std::vector<batch_run> runs = {{0, 33, 2 * stretch_positions - 16}};
+  std::map<int, std::set<int>> stretches_by_first_query;
+  for (const attention_task& task : planner.plan(runs)) {
+    stretches_by_first_query[task.first_query].insert(task.stretch);
+  }
+  const std::map<int, std::set<int>> expected = {{0, {0, 1}}, {64, {0, 1, 2}}, {128, {0, 1, 2}}};
+  CHECK(stretches_by_first_query == expected);
 }
