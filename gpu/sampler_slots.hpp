@@ -20,7 +20,7 @@ public:
 private:
   struct contents {
     std::uint64_t generation = 0;
-    int tallied = 0;           ///< Positions.
+    int tallied = 0;            ///< Positions.
     bool awaits_draft = false;  ///< The next request tells which tokens of one have stayed.
   };
 

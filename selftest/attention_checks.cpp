@@ -343,6 +343,15 @@ void check_attend_invariance(examination& exam) {
        .type = fp8,
        .rotated_size = 80},
       {.sequences = {{500, 20}, {5, 2}}, .group = 2, .type = int8},
+      // Drafts with more queries than a GPU's block takes, which cross into another stretch.
+      {.sequences = {{1010, 21}}, .group = 7, .type = bf16, .draft_rows = 32},
+      {.sequences = {{509, 7}},
+       .group = 6,
+       .head_size = 32,
+       .type = f16,
+       .rotated_size = 16,
+       .latent_size = 16,
+       .draft_rows = 32},
   };
   if (exam.is_full()) {
     const model_shape model = exam.real_model();
@@ -354,6 +363,7 @@ void check_attend_invariance(examination& exam) {
     exam.begin_case(shape.name());
     const table whole = attention_rig(exam.device(), shape).attend_all().out;
     shape.block_tokens = 48;
+    shape.draft_rows = 0;
     attention_rig device(exam.device(), shape);
     exam.expect_equal(attend_in_pieces(device, shape), whole);
   }

@@ -28,7 +28,8 @@ step_limits limits_of(const attention_case& shape) {
                      .query_heads = shape.group * shape.kv_heads,
                      .kv = kv_shape_of(shape),
                      .vocabulary = 1,
-                     .split = shape.split};
+                     .split = shape.split,
+                     .draft_rows = shape.draft_rows};
   for (const sequence_lengths& lengths : shape.sequences) {
     const int room = round_up(lengths.total(), shape.block_tokens);
     limits.rows += room;

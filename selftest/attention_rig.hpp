@@ -33,6 +33,7 @@ struct attention_case {
   /// The positions that see each other, in all sequences and as far as each goes.
   std::vector<row_range> spans;
   int latent_size = 0;
+  int draft_rows = 0;  ///< See `step_limits`.
 
   int last_seen(int sequence, int position) const;
   int value_size() const { return latent_size > 0 ? latent_size : head_size; }

@@ -56,6 +56,7 @@ constexpr auto checks = std::to_array<named_check>({
     {"score", check_score},
     {"read_out", check_read_out},
     {"steps", check_steps},
+    {"drafts", check_drafts},
     {"rounds", check_rounds},
 });
 

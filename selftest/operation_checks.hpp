@@ -52,5 +52,6 @@ void check_score(examination& exam);
 void check_read_out(examination& exam);
 
 void check_steps(examination& exam);
+void check_drafts(examination& exam);
 
 }  // namespace troupe::selftest

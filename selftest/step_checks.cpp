@@ -3,91 +3,16 @@
 #include <algorithm>
 
 #include "selftest/operation_checks.hpp"
-#include "selftest/random_matrix.hpp"
 #include "selftest/script.hpp"
+#include "selftest/tiny_model.hpp"
 
 namespace troupe::selftest {
 namespace {
 
-constexpr model_shape tiny{.hidden_size = 32,
-                           .feed_forward_size = 24,
-                           .kv_heads = 1,
-                           .group = 2,
-                           .head_size = 16,
-                           .vocabulary = 45};
 /// Enough for a decode step that a backend treats as a large product.
 constexpr int sequence_count = 19;
 constexpr int blocks_per_sequence = 2;
-
-/// One layer, in which every operation has a part in the logits.
-class tiny_model {
-public:
-  tiny_model(rig& device, const step_limits& limits)
-      : device_(device),
-        type_(limits.kv.type),
-        cache_(device->create_kv_storage(limits.kv, sequence_count * blocks_per_sequence)),
-        embedding_(device->load_matrix(random_matrix({tiny.vocabulary, tiny.hidden_size}, type_))),
-        norm_{norm_kind::rms, 1e-5F, device->upload(random_table(1, tiny.hidden_size, 1).values)},
-        frequencies_(device->upload(random_table(1, tiny.head_size / 2, 2).values)),
-        residual_(device.output(limits.rows, tiny.hidden_size)),
-        rotations_(device.output(limits.rows, tiny.head_size)),
-        normed_(device.output(limits.rows, tiny.hidden_size, type_)),
-        qkv_(device.output(limits.rows, tiny.qkv_size())),
-        attended_(device.output(limits.rows, tiny.query_size(), type_)),
-        update_(device.output(limits.rows, tiny.hidden_size)),
-        inner_(device.output(limits.rows, tiny.feed_forward_size, type_)),
-        selected_(device.output(limits.slots, tiny.hidden_size, type_)),
-        logits_(device.output(limits.slots, tiny.vocabulary)) {
-    for (const matrix_shape& shape : layer_matrices(tiny)) {
-      matrices_.push_back(device->load_matrix(random_matrix(shape, type_, matrices_.size() + 2)));
-    }
-  }
-
-  void forward(step_extent extent) {
-    if (extent.has_layers()) {
-      run_layer(extent);
-    }
-    if (extent.has_choice() && extent.outputs > 0) {
-      const auto outputs = [&](tensor_view room) { return room.slice(0, extent.outputs); };
-      device_->select_outputs(outputs(selected_), normed_.slice(0, extent.rows), 0);
-      device_->linear(outputs(logits_), outputs(selected_), *embedding_, activation::none);
-      device_->sample(outputs(logits_), 0);
-    }
-  }
-
-private:
-  void run_layer(step_extent extent) {
-    const auto rows = [&](tensor_view room) { return room.slice(0, extent.rows); };
-    device_->embed(rows(residual_), *embedding_, {});
-    device_->embed(rows(residual_), *embedding_, {batch_column::positions, true});
-    device_->rotations(rows(rotations_), {}, {frequencies_});
-    device_->normalize(rows(normed_), rows(residual_), {}, norm_);
-    device_->linear(rows(qkv_), rows(normed_), *matrices_[0], activation::none);
-    for (int part = 0; part < micro_batches(extent); ++part) {
-      device_->store_heads(*cache_, 0, rows(qkv_),
-                           {.rotations = rows(rotations_), .micro_batch = part});
-      device_->attend(rows(attended_), rows(qkv_), *cache_, 0,
-                      {.scale = 0.25F, .micro_batch = part});
-    }
-    if (extent.outputs == 0) {
-      return;
-    }
-    device_->linear(rows(update_), rows(attended_), *matrices_[1], activation::none);
-    device_->normalize(rows(normed_), rows(residual_), rows(update_), norm_);
-    device_->linear(rows(inner_), rows(normed_), *matrices_[2], activation::silu);
-    device_->linear(rows(update_), rows(inner_), *matrices_[3], activation::none);
-    device_->normalize(rows(normed_), rows(residual_), rows(update_), norm_);
-  }
-
-  rig& device_;
-  number_type type_;
-  std::unique_ptr<kv_storage> cache_;
-  std::unique_ptr<weight_matrix> embedding_;
-  std::vector<std::unique_ptr<weight_matrix>> matrices_;
-  norm_params norm_;
-  const float* frequencies_;
-  tensor_view residual_, rotations_, normed_, qkv_, attended_, update_, inner_, selected_, logits_;
-};
+constexpr int block_count = sequence_count * blocks_per_sequence;
 
 /// Each `round` has other blocks and generations, so that it cannot live on what the last one left.
 script conversation(int round) {
@@ -132,7 +57,7 @@ script conversation(int round) {
 std::vector<sampled_token> play_in_micro_batches(examination& exam, step_limits limits) {
   limits.split = {2, 2};
   rig device(exam.device(), limits);
-  tiny_model model(device, limits);
+  tiny_model model(device, limits, block_count);
   const forward_pass forward = [&](step_extent extent) { model.forward(extent); };
   device->end_warm_up(forward);
   return play(device, conversation(0), pace::overlapped,
@@ -148,7 +73,7 @@ void compare_rounds(examination& exam, number_type type) {
   const auto split = play_in_micro_batches(exam, limits);
   exam.begin_case(fmt::format("{}, one step at a time", name_of(type)));
   rig device(exam.device(), limits);
-  tiny_model model(device, limits);
+  tiny_model model(device, limits, block_count);
   const forward_pass forward = [&](step_extent extent) { model.forward(extent); };
   const auto play_round = [&](int round, pace timing) {
     return play(device, conversation(round), timing,

@@ -35,6 +35,12 @@ TEST_CASE("steps run on a device other than the first, through graphs") {
   CHECK(emulator::read_counters().graph_launches > 0);
 }
 
+TEST_CASE("steps that check drafts replay graphs") {
+  require_pass("drafts", {.seed = 7});
+  // Five steps only decode, in each of three plays after the warm-up.
+  CHECK(emulator::read_counters().graph_launches == 2 * 5 * 3);
+}
+
 TEST_CASE("experts run in graphs, whatever the order of the threads that sort their rows") {
   require_pass("experts_invariance", {.seed = 4});
   require_pass("rounds", {.seed = 5}, 1);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <deque>
 #include <thread>
 
 #include "tests/selftest/altered_backend.hpp"
@@ -379,6 +380,31 @@ TEST_CASE("a late mask that reaches the wrong output is found") {
     }
   };
   CHECK_THAT(finding("steps", {.late_masks = mix_up}), mentions("late masks"));
+}
+
+TEST_CASE("a draft's row that takes the mask or the tallies of the row above is found") {
+  const auto in_drafts = [](batch& step, const auto& change) {
+    for (std::size_t i = 1; i < step.outputs.size(); ++i) {
+      if (step.outputs[i].slot == step.outputs[i - 1].slot) {
+        change(step.outputs[i], step.outputs[i - 1]);
+      }
+    }
+  };
+  const auto share_masks = [&](batch& step) {
+    in_drafts(step,
+              [](sample_request& own, const sample_request& above) { own.mask = above.mask; });
+  };
+  CHECK_THAT(finding("drafts", {.late_masks = share_masks}), mentions("late masks"));
+
+  std::deque<std::vector<token_id>> histories;
+  const auto miss_row_above = [&](batch& step, bool) {
+    in_drafts(step, [&](sample_request& own, const sample_request&) {
+      auto& tokens = histories.emplace_back(own.earlier_tokens.begin(), own.earlier_tokens.end());
+      tokens.back() = 1000;  // Penalties skip padding.
+      own.earlier_tokens = tokens;
+    });
+  };
+  CHECK(catches("drafts", {.step = miss_row_above}));
 }
 
 TEST_CASE("a pending token that is taken from the wrong output is found") {
