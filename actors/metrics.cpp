@@ -115,8 +115,10 @@ struct metrics::instruments : model_registry {
       counter("vllm:prefix_cache_queries_total", "Prompt tokens of finished requests.");
   Counter& cached_tokens =
       counter("vllm:prefix_cache_hits_total", "Those of them that were not computed anew.");
-  Counter& draft_tokens = counter("vllm:spec_decode_num_draft_tokens_total", "Guesses that steps checked for finished requests.");
-  Counter& accepted_tokens = counter("vllm:spec_decode_num_accepted_tokens_total", "Those of them that were right.");
+  Counter& draft_tokens = counter("vllm:spec_decode_num_draft_tokens_total",
+                                  "Guesses that steps checked for finished requests.");
+  Counter& accepted_tokens =
+      counter("vllm:spec_decode_num_accepted_tokens_total", "Those of them that were right.");
   std::mutex catching_up;  ///< With the two that are counted elsewhere.
   Counter& asked_images = counter("vllm:mm_cache_queries_total", "Images in prompts.");
   Counter& found_images =

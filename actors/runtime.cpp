@@ -137,8 +137,8 @@ private:
                               const prefill_options& prefill) {
     const auto stack = stack_of(std::move(tiers), model_.replicas.front().blocks());
     replica_list started;
-    for (const worker_actor& leader :
-         spawn_workers(system_, model_, description_, limits.max_running, limits.speculation, metrics_)) {
+    for (const worker_actor& leader : spawn_workers(
+             system_, model_, description_, limits.max_running, limits.speculation, metrics_)) {
       const auto index = static_cast<int>(started.size());
       block_access& blocks = model_.replicas[index].blocks();
       cache_settings own = cache_settings_;

@@ -59,7 +59,8 @@ private:
 
 class leader final : public worker_actor::base {
 public:
-  leader(caf::actor_config& config, const rank_setup& setup, std::vector<follower_actor> followers, const speculation_settings& speculation, draft_model* draft)
+  leader(caf::actor_config& config, const rank_setup& setup, std::vector<follower_actor> followers,
+         const speculation_settings& speculation, draft_model* draft)
       : worker_actor::base(config),
         runner_(setup),
         followers_(std::move(followers)),
@@ -250,7 +251,8 @@ private:
 }  // namespace
 
 std::vector<worker_actor> spawn_workers(caf::actor_system& system, placed_model& model,
-                                        const served_model& description, int slots, const speculation_settings& speculation, metrics& into) {
+                                        const served_model& description, int slots,
+                                        const speculation_settings& speculation, metrics& into) {
   std::vector<worker_actor> leaders;
   team_roster team;
   for (const model_replica& replica : model.replicas) {
@@ -264,7 +266,8 @@ std::vector<worker_actor> spawn_workers(caf::actor_system& system, placed_model&
     for (std::size_t index = 1; index < replica.ranks.size(); ++index) {
       followers.push_back(system.spawn<follower, caf::detached>(setup_of(index)));
     }
-    leaders.push_back(system.spawn<leader, caf::detached>(first, std::move(followers), speculation, replica.draft.get()));
+    leaders.push_back(system.spawn<leader, caf::detached>(first, std::move(followers), speculation,
+                                                          replica.draft.get()));
     team.leaders.push_back(caf::actor_cast<caf::actor>(leaders.back()));
   }
   if (model.is_in_lockstep) {

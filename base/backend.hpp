@@ -55,7 +55,7 @@ struct step_limits {
   adapter_limits adapters;
   int widest_adapted_matrix = 0;  ///< In rows, of which a gated one has two for each output.
   layer_groups groups;            ///< `kv` has the layers of all.
-  int draft_rows = 0;  ///< Those of a step that check drafts.
+  int draft_rows = 0;             ///< Those of a step that check drafts.
 
   /// Bounds the outputs that have no given token.
   int choices() const { return std::min(rows, slots + draft_rows); }

@@ -81,9 +81,12 @@ struct batch {
   }
 
   step_round round() const {
-    const auto chooses = [](const sample_request& output) { return output.given_token == no_token; };
-    const bool only_decodes = outputs.size() == tokens.size() && features.empty() &&
-                              (runs.size() == tokens.size() || std::ranges::all_of(outputs, chooses));
+    const auto chooses = [](const sample_request& output) {
+      return output.given_token == no_token;
+    };
+    const bool only_decodes =
+        outputs.size() == tokens.size() && features.empty() &&
+        (runs.size() == tokens.size() || std::ranges::all_of(outputs, chooses));
     return agreed_round.value_or(step_round{rows(), only_decodes});
   }
 

@@ -22,6 +22,7 @@ import perplexity
 import redis_server
 import reuse
 import schema
+import speculation
 import window
 from servers import Command, Server, running
 from workloads import WORKLOADS, warm_up
@@ -36,7 +37,7 @@ Figure = TypeVar("Figure", float, chats.Outcome)
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parts = [*WORKLOADS, "chats", "choices", "footprint", "reuse", "window", "ranks"]
-    parts += ["schema", "adapters", "perplexity", "embeddings"]
+    parts += ["schema", "adapters", "perplexity", "embeddings", "speculation"]
     add = parser.add_argument
     add("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="an id or a folder")
     add("--workloads", nargs="+", choices=parts, default=parts)
@@ -76,7 +77,8 @@ def checkpoint_folder(model: str) -> Path:
 
 def troupe_command(model: str | Path, args: argparse.Namespace) -> Command:
     flags = ["--served-model-name", "bench", "--device", "cpu", "--threads", str(args.threads)]
-    return [TROUPE, "serve", model, *flags]
+    # Answers to random tokens repeat themselves, so lookup would flatter Troupe.
+    return [TROUPE, "serve", model, *flags, "--speculative-config", '{"method": "none"}']
 
 
 def peer_commands(workload: str, checkpoint: Path, args: argparse.Namespace) -> dict[str, Command]:
@@ -173,6 +175,21 @@ def print_perplexities(checkpoint: Path, args: argparse.Namespace) -> None:
     print_table(perplexity.HEADER, perplexity.measure(ours, theirs))
 
 
+def print_speculation(args: argparse.Namespace) -> None:
+    files = []
+    for model in [] if args.no_peer else [speculation.MODEL, speculation.DRAFT_MODEL]:
+        with running(troupe_command(model, args)):
+            folder = checkpoint_folder(model)
+        files.append(llama_cpp.gguf(folder, args.peer_types[0], args.torch_python))
+    peer: Command | None = None
+    if files:
+        flags = ["--threads", str(args.threads), "--alias", "bench", "-np", "16", "-c", "8192"]
+        peer = [llama_cpp.program("llama-server"), *flags, "--model", files[0]]
+    troupe = troupe_command(speculation.MODEL, args)
+    rows = speculation.measure(troupe, peer, ["--model-draft", *files[1:]], args.rounds)
+    print_table(speculation.HEADER, rows)
+
+
 def processor_name() -> str:
     names = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     return str(names[0]) if names else os.uname().machine
@@ -217,6 +234,8 @@ def main() -> None:
         print_table(schema.HEADER, schema.measure(troupe, args.rounds))
     if "adapters" in args.workloads:
         print_table(adapters.HEADER, adapters.measure(troupe, checkpoint, args.rounds))
+    if "speculation" in args.workloads:
+        print_speculation(args)
     if "embeddings" in args.workloads:
         print_table(
             embeddings.HEADER, embeddings.measure(troupe_command(embeddings.MODEL, args), args)

@@ -72,10 +72,13 @@ struct cache_order {
   std::vector<sequence_id> growth;  ///< Each needs one more block.
   std::vector<claim_reach> reaches;
   std::vector<claim_request> claims;
-  /// Blocks as far as these lengths, for drafts. They come if they can be spared, and are never refused.
+  /// Blocks as far as these lengths, for drafts. They come if they can be spared, and are never
+  /// refused.
   std::vector<claim_reach> wishes;
 
-  bool asks() const { return !growth.empty() || !reaches.empty() || !claims.empty() || !wishes.empty(); }
+  bool asks() const {
+    return !growth.empty() || !reaches.empty() || !claims.empty() || !wishes.empty();
+  }
   bool empty() const {
     return seals.empty() && commits.empty() && bequests.empty() && releases.empty() && !asks();
   }

@@ -45,13 +45,15 @@ std::span<const std::uint32_t> guide::mask(const sequence_spec& sequence) {
 
 std::span<const std::vector<std::uint32_t>> guide::masks_ahead(const sequence_spec& sequence,
                                                                std::span<const token_id> drafted) {
-  auto before = std::tuple(std::move(mask_), reasoning_, has_left_grammar_, read_tokens_, is_too_slow_);
+  auto before =
+      std::tuple(std::move(mask_), reasoning_, has_left_grammar_, read_tokens_, is_too_slow_);
   masks_ahead_.clear();
   matcher_steps_ = 0;
   can_roll_back_ = true;
   for (std::size_t next = sequence.tokens.size(); next < drafted.size(); ++next) {
     const auto& last = masks_ahead_.empty() ? std::get<0>(before) : masks_ahead_.back();
-    if (drafted[next] >= model_->vocabulary || (!last.empty() && !is_allowed(last.data(), drafted[next]))) {
+    if (drafted[next] >= model_->vocabulary ||
+        (!last.empty() && !is_allowed(last.data(), drafted[next]))) {
       break;
     }
     make_mask(sequence, drafted.first(next + 1).subspan(sequence.prompt_length));

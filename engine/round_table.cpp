@@ -9,7 +9,7 @@ step_round round_of(const step_plan& plan) {
   for (const plan_entry& entry : plan.entries) {
     round.rows += entry.token_count;
     round.only_decodes = round.only_decodes && entry.token_count == entry.logit_rows &&
- entry.token_count == 1 + std::ssize(entry.draft);
+                         entry.token_count == 1 + std::ssize(entry.draft);
   }
   return round;
 }

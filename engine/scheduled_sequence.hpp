@@ -24,7 +24,7 @@ struct residence {
   int computed_positions = 0;  ///< By steps that are done.
   int planned_positions = 0;
   std::uint64_t last_step = 0;  ///< The last that names the sequence; steps count from 1.
-  draft_offer offer;  ///< The worker's latest.
+  draft_offer offer;            ///< The worker's latest.
 };
 
 /// The scheduler's record of a sequence. It counts the steps in flight as done.
@@ -54,11 +54,13 @@ struct scheduled_sequence {
   int room_in_window() const {
     const token_window& window = spec.window;
     const int next = place.planned_positions;
-    return std::min(window.slack(), window.has_wrapped_at(next) ? window.slack() : window.size - next);
+    return std::min(window.slack(),
+                    window.has_wrapped_at(next) ? window.slack() : window.size - next);
   }
 
   int longest_run() const {
-    return spec.window.is_set() ? std::min(unplanned_tokens(), room_in_window()) : unplanned_tokens();
+    return spec.window.is_set() ? std::min(unplanned_tokens(), room_in_window())
+                                : unplanned_tokens();
   }
 
   /// How many tokens the next one attends to.

@@ -263,8 +263,9 @@ bool scheduler::may_plan() const {
     return in_flight_.empty();
   }
   const step_in_flight& running = in_flight_.front();
-  return !running.precedes_drafts && (limits_.always_plan_ahead ||
-         pacer_.should_plan_ahead(running.decode_work + running.prompt_work));
+  return !running.precedes_drafts &&
+         (limits_.always_plan_ahead ||
+          pacer_.should_plan_ahead(running.decode_work + running.prompt_work));
 }
 
 void scheduler::ask_cache() {

@@ -23,8 +23,9 @@ void scheduler::take_offers(const std::vector<draft_offer>& offers) {
   }
   if (!in_flight_.empty() && !bids.empty()) {
     step_in_flight& next = in_flight_.front();
-    next.precedes_drafts |= governor_.grant(bids, {next.tokens, next.decode_work + next.prompt_work},
-                                            max_step_draft_tokens) > 0;
+    next.precedes_drafts |=
+        governor_.grant(bids, {next.tokens, next.decode_work + next.prompt_work},
+                        max_step_draft_tokens) > 0;
   }
 }
 
@@ -38,10 +39,10 @@ int scheduler::draft_room(const scheduled_sequence& sequence) const {
   if (sequence.tokens_in_flight > 0 || place.offer.length != sequence.length()) {
     return 0;
   }
-  const int writable =
-      sequence.spec.window.is_set()
-          ? place.planned_positions + sequence.room_in_window()
-          : std::min(place.writable_positions, static_cast<int>(place.blocks.size()) * limits_.block_tokens);
+  const int writable = sequence.spec.window.is_set()
+                           ? place.planned_positions + sequence.room_in_window()
+                           : std::min(place.writable_positions,
+                                      static_cast<int>(place.blocks.size()) * limits_.block_tokens);
   return std::min({static_cast<int>(place.offer.tokens.size()), sequence.allowed_rows() - 1,
                    writable - sequence.length()});
 }
@@ -51,19 +52,22 @@ void scheduler::add_drafts(step_composition& step) const {
   std::vector<step_share*> bidders;
   for (step_share& share : step.shares) {
     if (const int room = draft_room(*share.sequence); room > 0) {
-      bids.push_back({std::span(share.sequence->place.offer.tokens).first(room), row_work(*share.sequence)});
+      bids.push_back(
+          {std::span(share.sequence->place.offer.tokens).first(room), row_work(*share.sequence)});
       bidders.push_back(&share);
     }
   }
-  step.tokens += governor_.grant(bids, {step.tokens, step.decode_work + step.prompt_work},
-                                 std::min(max_step_draft_tokens, limits_.max_step_tokens - step.tokens));
+  step.tokens +=
+      governor_.grant(bids, {step.tokens, step.decode_work + step.prompt_work},
+                      std::min(max_step_draft_tokens, limits_.max_step_tokens - step.tokens));
   for (std::size_t index = 0; index < bids.size(); ++index) {
     bidders[index]->draft_tokens = bids[index].granted_tokens;
     step.decode_work += bids[index].granted_tokens * bids[index].row_work;
   }
 }
 
-/// Comes once the step's entries are made. A prompt that does not end in it is taken to go on alike.
+/// Comes once the step's entries are made. A prompt that does not end in it is taken to go on
+/// alike.
 void scheduler::prepare_next_drafts(const step_composition& step, step_plan& plan) {
   const speculation_settings& settings = limits_.speculation;
   step_load next;
@@ -85,7 +89,8 @@ void scheduler::prepare_next_drafts(const step_composition& step, step_plan& pla
     precedes_drafts |= share.draft_tokens > 0 || (expects_draft && model_drafts);
     if (expects_draft && !sequence.spec.window.is_set()) {
       // A model writes its next draft into the blocks of the plan before.
-      const int ahead = share.draft_tokens + (settings.uses_model() ? 2 : 1) * (settings.most_tokens + 1);
+      const int ahead =
+          share.draft_tokens + (settings.uses_model() ? 2 : 1) * (settings.most_tokens + 1);
       const int length = std::min(sequence.length() + std::min(ahead, limits_.max_step_tokens - 1),
                                   sequence.spec.max_length - 1);
       if (length > std::ssize(sequence.place.blocks) * limits_.block_tokens) {

@@ -74,7 +74,8 @@ slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
     add_run(entry, *tenant, into);
     describe_rows(tenant->sequence.pooled, into);
     add_image_rows(tenant->sequence.images, into);
-    members.runs.push_back({entry.slot, {into.runs.back().first_row, entry.token_count}, entry.first_position});
+    members.runs.push_back(
+        {entry.slot, {into.runs.back().first_row, entry.token_count}, entry.first_position});
     const int scored_rows = add_scored_rows(entry, *tenant, into);
     members.outputs.insert(members.outputs.end(), scored_rows, entry.slot);
     if (entry.logit_rows > scored_rows) {
@@ -153,7 +154,8 @@ std::vector<draft_job> slot_table::draft_jobs(const roster& members) const {
   jobs.reserve(members.runs.size());
   for (const auto& [slot, rows, first_position] : members.runs) {
     const auto& tenant = slots_[slot.index].tenant;
-    if (!tenant || tenant->generation != slot.generation || tenant->sequence.tokens.back() == no_token) {
+    if (!tenant || tenant->generation != slot.generation ||
+        tenant->sequence.tokens.back() == no_token) {
       continue;
     }
     const sequence_spec& sequence = tenant->sequence;
@@ -161,7 +163,11 @@ std::vector<draft_job> slot_table::draft_jobs(const roster& members) const {
     const int known_rows = std::min(rows.count, length - 1 - first_position);
     const bool has_chosen = first_position + known_rows == length - 1 && tenant->has_chosen;
     const bool drafts = has_chosen && !tenant->has_ended && sequence.may_draft();
-    jobs.push_back({slot, &sequence, tenant->blocks, {rows.first, known_rows}, first_position,
+    jobs.push_back({slot,
+                    &sequence,
+                    tenant->blocks,
+                    {rows.first, known_rows},
+                    first_position,
                     drafts ? sequence.max_length - length - 1 : 0});
   }
   return jobs;
@@ -197,7 +203,8 @@ void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& in
     const auto count = static_cast<int>(entry.draft.size());
     TROUPE_ASSERT(tenant.pending_tokens == 0 && entry.token_count == count + 1);
     tenant.draft = {tenant.sequence.tokens, count, count, 0, entry.is_predicted};
-    tenant.draft.sequence.insert(tenant.draft.sequence.end(), entry.draft.begin(), entry.draft.end());
+    tenant.draft.sequence.insert(tenant.draft.sequence.end(), entry.draft.begin(),
+                                 entry.draft.end());
     known = tenant.draft.sequence;
   }
   const auto length = std::ssize(known) + tenant.pending_tokens;
@@ -261,7 +268,8 @@ draft_verdict slot_table::judge(slot_tenant& tenant, token_id chosen) {
   const int row = draft.read_rows++;
   const draft_verdict verdict{
       .checked_tokens = row == 0 ? draft.tokens : 0,
-      .is_accepted = row < draft.usable_tokens && draft.sequence[tenant.sequence.tokens.size()] == chosen,
+      .is_accepted =
+          row < draft.usable_tokens && draft.sequence[tenant.sequence.tokens.size()] == chosen,
       .is_predicted = draft.is_predicted};
   if (!verdict.is_accepted) {
     tenant.wasted_outputs = std::exchange(draft.tokens, 0) - row;
@@ -294,7 +302,8 @@ void slot_table::accept_token(int slot, sampled_token token, step_outcome& into)
   const guide_fault fault =
       tenant->guide ? fault_of(*tenant->guide, token.token) : guide_fault::none;
   into.result.tokens.push_back({sequence.id, token.token, is_last, verdict.is_accepted});
-  into.reports.push_back({slot, {sequence.id, std::move(token), finish, tenant->steps, fault, {}, verdict}});
+  into.reports.push_back(
+      {slot, {sequence.id, std::move(token), finish, tenant->steps, fault, {}, verdict}});
   tenant->has_ended = is_last;
 }
 

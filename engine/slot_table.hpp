@@ -87,10 +87,10 @@ private:
     window_ring ring;
     std::vector<block_id> window_table;  ///< For its latest run.
     std::optional<troupe::guide> guide;
-    open_draft draft;       ///< Has no tokens unless an open step checks one.
-    int wasted_outputs = 0;  ///< That are yet to come, after a wrong guess.
+    open_draft draft;         ///< Has no tokens unless an open step checks one.
+    int wasted_outputs = 0;   ///< That are yet to come, after a wrong guess.
     bool has_chosen = false;  ///< A token, in this slot.
-    bool has_ended = false;  ///< It stays until its release, for a head to read its last rows.
+    bool has_ended = false;   ///< It stays until its release, for a head to read its last rows.
   };
 
   struct slot_state {

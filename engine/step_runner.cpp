@@ -75,7 +75,8 @@ step_outcome step_runner::collect() {
   give_oldest_its_masks();
   if (drafter_) {
     call_unless_broken([&] {
-      done.result.offers = drafter_->propose(slots_.draft_jobs(step.members), {step.terms, step.copies, open_.empty()});
+      done.result.offers = drafter_->propose(slots_.draft_jobs(step.members),
+                                             {step.terms, step.copies, open_.empty()});
     });
   }
   done.result.computed_tokens = step.rows;

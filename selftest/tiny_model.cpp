@@ -47,8 +47,7 @@ void tiny_model::run_layer(step_extent extent) {
   for (int part = 0; part < micro_batches(extent); ++part) {
     device_->store_heads(*cache_, 0, rows(qkv_),
                          {.rotations = rows(rotations_), .micro_batch = part});
-    device_->attend(rows(attended_), rows(qkv_), *cache_, 0,
-                    {.scale = 0.25F, .micro_batch = part});
+    device_->attend(rows(attended_), rows(qkv_), *cache_, 0, {.scale = 0.25F, .micro_batch = part});
   }
   if (extent.outputs == 0) {
     return;

@@ -52,7 +52,8 @@ int draft_governor::grant(std::span<draft_bid> bids, step_load plain, int most_r
     for (int index = 0; index < most; ++index) {
       tokens += rows[index].chance;
       work += rows[index].bid->row_work;
-      if (const double rate = tokens / (costs_.seconds(work) + handover_seconds); rate > best_rate) {
+      if (const double rate = tokens / (costs_.seconds(work) + handover_seconds);
+          rate > best_rate) {
         best_rate = rate;
         granted = index + 1;
       }

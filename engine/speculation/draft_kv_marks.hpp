@@ -28,7 +28,8 @@ public:
       : block_tokens_(block_tokens), marks_(static_cast<std::size_t>(blocks) * block_tokens) {}
 
   /// Extends `known` along `tokens`, as far as the blocks hold their KV.
-  prefix follow(prefix known, std::span<const token_id> tokens, std::span<const block_id> blocks) const {
+  prefix follow(prefix known, std::span<const token_id> tokens,
+                std::span<const block_id> blocks) const {
     while (known.length < std::ssize(tokens)) {
       const prefix next = known.with(tokens[known.length]);
       if (marks_[place_of(next, blocks)] != mark_of(next)) {
@@ -49,7 +50,9 @@ public:
   }
 
 private:
-  static std::uint32_t mark_of(prefix tokens) { return static_cast<std::uint32_t>(tokens.hash) | 1U; }
+  static std::uint32_t mark_of(prefix tokens) {
+    return static_cast<std::uint32_t>(tokens.hash) | 1U;
+  }
 
   /// Of their last.
   std::size_t place_of(prefix tokens, std::span<const block_id> blocks) const {

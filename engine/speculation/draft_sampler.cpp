@@ -82,7 +82,8 @@ draft_pick pick_as_target_would(const sampled_token& scores, const sequence_spec
     // The winner of the race has the best of these scores, and its lead tells how safe it is.
     const keyed_random random(params.seed, static_cast<int>(sequence.tokens.size() + draft.size()));
     for (candidate& one : candidates) {
-      one.score -= params.temperature * static_cast<float>(std::log(-std::log(random.uniform(one.token))));
+      one.score -=
+          params.temperature * static_cast<float>(std::log(-std::log(random.uniform(one.token))));
     }
   }
   const candidate winner = std::ranges::max(candidates, {}, &candidate::score);
@@ -91,7 +92,8 @@ draft_pick pick_as_target_would(const sampled_token& scores, const sequence_spec
     total += std::exp(one.score - winner.score);
   }
   const float confidence = known_mass / total;
-  return std::isfinite(confidence) ? draft_pick{winner.token, std::min(confidence, 1.0F)} : draft_pick{};
+  return std::isfinite(confidence) ? draft_pick{winner.token, std::min(confidence, 1.0F)}
+                                   : draft_pick{};
 }
 
 }  // namespace troupe

@@ -29,8 +29,9 @@ drafter::drafter(const speculation_settings& settings, draft_model* model,
 
 std::vector<draft_offer> drafter::propose(std::vector<draft_job> jobs, const draft_round& round) {
   for (draft_job& job : jobs) {
-    job.most_tokens = std::min({job.most_tokens, most_tokens_,
-                                job.sequence->guide.is_constrained ? most_guided_tokens : most_tokens_});
+    job.most_tokens =
+        std::min({job.most_tokens, most_tokens_,
+                  job.sequence->guide.is_constrained ? most_guided_tokens : most_tokens_});
   }
   for (int index = 0; index < proposer_count; ++index) {
     for (draft_job& job : jobs) {
@@ -50,7 +51,8 @@ std::vector<draft_offer> drafter::propose(std::vector<draft_job> jobs, const dra
     const auto end = std::ranges::find_if(
         guesses, [&](const draft_token& guess) { return guess.chance < round.terms.least_chance; });
     if (end != guesses.begin()) {
-      offers.push_back({job.sequence->id, job.length(), {guesses.begin(), end}, best == records.data()});
+      offers.push_back(
+          {job.sequence->id, job.length(), {guesses.begin(), end}, best == records.data()});
     }
   }
   return offers;

@@ -18,7 +18,8 @@ namespace troupe {
 class drafter {
 public:
   /// The `model` is null unless the settings use one.
-  drafter(const speculation_settings& settings, draft_model* model, std::function<time_point()> now);
+  drafter(const speculation_settings& settings, draft_model* model,
+          std::function<time_point()> now);
 
   /// Throws `error` if the device fails.
   std::vector<draft_offer> propose(std::vector<draft_job> jobs, const draft_round& round);

@@ -34,7 +34,8 @@ void guess_record::begin(std::span<const token_id> sequence) {
   if (guesses_.empty()) {
     overall_.fade(fading_per_silence);
   }
-  for (std::size_t index = 0; index < guesses_.size() && start_ + index < sequence.size(); ++index) {
+  for (std::size_t index = 0; index < guesses_.size() && start_ + index < sequence.size();
+       ++index) {
     const bool is_hit = guesses_[index].token == sequence[start_ + index];
     by_grade_[grades_[index]].count(is_hit);
     overall_.count(is_hit);
@@ -49,7 +50,8 @@ void guess_record::begin(std::span<const token_id> sequence) {
 
 void guess_record::add(token_id token, float confidence) {
   // Grades are narrower near 1, where a small error is multiplied along a draft.
-  const int grade = std::min(static_cast<int>(confidence * confidence * grade_count), grade_count - 1);
+  const int grade =
+      std::min(static_cast<int>(confidence * confidence * grade_count), grade_count - 1);
   guesses_.push_back({token, chance() * by_grade_[grade].rate(confidence)});
   grades_.push_back(grade);
 }

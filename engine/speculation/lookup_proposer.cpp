@@ -21,7 +21,8 @@ float confidence_after(int matched_tokens) {
 
 class lookup_proposer final : public proposer {
 public:
-  explicit lookup_proposer(lookup_text text) : follows_prediction_(text == lookup_text::prediction) {}
+  explicit lookup_proposer(lookup_text text)
+      : follows_prediction_(text == lookup_text::prediction) {}
 
   void propose(std::span<const draft_job> jobs, const draft_round& round) override {
     for (const draft_job& job : jobs) {
@@ -43,8 +44,8 @@ private:
     }
     const std::span<const token_id> text = text_of(job);
     const std::span<const token_id> sequence = job.sequence->tokens;
-    const auto [first, length, is_near] =
-        follower->find(text, sequence.subspan(follows_prediction_ ? job.sequence->prompt_length : 0));
+    const auto [first, length, is_near] = follower->find(
+        text, sequence.subspan(follows_prediction_ ? job.sequence->prompt_length : 0));
     if (length == 0) {
       return;
     }

@@ -55,7 +55,8 @@ private:
   /// Whether it wants one more guess, and its blocks have room for the row that makes it.
   bool wants_guess(const draft_job& job) const {
     const guess_record& record = *job.record;
-    const auto room = std::min<std::int64_t>(std::ssize(job.blocks) * limits_.block_tokens, limits_.length);
+    const auto room =
+        std::min<std::int64_t>(std::ssize(job.blocks) * limits_.block_tokens, limits_.length);
     return record.size() < job.most_tokens && !job.sequence->window.is_set() &&
            job.length() + record.size() - (limits_.is_head ? 1 : 0) <= room &&
            record.next_chance() >= forecast_.least_chance;
@@ -67,7 +68,8 @@ private:
     for (const member& next : drafting) {
       gain += next.job->record->next_chance();
     }
-    const double cost = pass_seconds_ + forecast_.row_seconds * static_cast<double>(drafting.size());
+    const double cost =
+        pass_seconds_ + forecast_.row_seconds * static_cast<double>(drafting.size());
     return !is_adaptive_ || gain * forecast_.seconds > cost * expected_tokens_;
   }
 
@@ -110,7 +112,8 @@ private:
         known.hash = std::hash<std::string>{}(job.sequence->scope.salt);
       }
       known = marks_.follow(known, tokens.first(tokens.size() - 1), job.blocks);
-      const int count = std::min(job.length() - known.length, limits_.rows - pass_.rows() - --others);
+      const int count =
+          std::min(job.length() - known.length, limits_.rows - pass_.rows() - --others);
       const auto run = tokens.subspan(known.length, count);
       pass_.add_run(run, known.length, job.blocks);
       next.written = marks_.write(known, run, job.blocks);

@@ -18,10 +18,12 @@ constexpr std::size_t most_tokens_of_request = std::size_t{1} << 20;
 
 }  // namespace
 
-void add_prediction(const served_model& model, std::string_view text, std::span<sequence_spec> sequences) {
+void add_prediction(const served_model& model, std::string_view text,
+                    std::span<sequence_spec> sequences) {
   std::size_t answer_tokens = 0;
   for (const sequence_spec& sequence : sequences) {
-    answer_tokens = std::max<std::size_t>(answer_tokens, sequence.max_length - sequence.prompt_length);
+    answer_tokens =
+        std::max<std::size_t>(answer_tokens, sequence.max_length - sequence.prompt_length);
   }
   text = text.substr(0, std::min(spare_bytes + bytes_per_answer_token * answer_tokens, most_bytes));
   text.remove_suffix(count_truncated_bytes(text));

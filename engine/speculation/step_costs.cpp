@@ -25,7 +25,9 @@ double step_costs::seconds(double work) const {
     return right->seconds;
   }
   const point left = right[-1];
-  const auto slope = [](point from, point to) { return (to.seconds - from.seconds) / (to.work - from.work); };
+  const auto slope = [](point from, point to) {
+    return (to.seconds - from.seconds) / (to.work - from.work);
+  };
   if (right != hull_.end()) {
     return left.seconds + (work - left.work) * slope(left, *right);
   }

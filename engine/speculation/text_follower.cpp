@@ -24,7 +24,8 @@ constexpr int sure_length = 4;
 int common_ending(std::span<const token_id> one, std::span<const token_id> other) {
   const auto most = std::min({one.size(), other.size(), std::size_t{text_follower::longest_match}});
   one = one.last(most);
-  return static_cast<int>(std::mismatch(one.rbegin(), one.rend(), other.rbegin()).first - one.rbegin());
+  return static_cast<int>(std::mismatch(one.rbegin(), one.rend(), other.rbegin()).first -
+                          one.rbegin());
 }
 
 }  // namespace

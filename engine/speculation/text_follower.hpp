@@ -16,14 +16,15 @@ public:
   static constexpr int longest_match = 16;
 
   struct match {
-    int next = 0;    ///< The text's token that would come next.
-    int length = 0;  ///< How many tokens before it are the sequence's last.
+    int next = 0;          ///< The text's token that would come next.
+    int length = 0;        ///< How many tokens before it are the sequence's last.
     bool is_near = false;  ///< To where the sequence was last found.
   };
 
   /// One that `stays_near` starts at the text's beginning, and never forgets where it was.
   explicit text_follower(bool stays_near)
-      : last_found_(stays_near ? std::optional(place{0, 0}) : std::nullopt), stays_near_(stays_near) {}
+      : last_found_(stays_near ? std::optional(place{0, 0}) : std::nullopt),
+        stays_near_(stays_near) {}
 
   /// The text may have grown since the last call, and so may the sequence.
   match find(std::span<const token_id> text, std::span<const token_id> sequence);

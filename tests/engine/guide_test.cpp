@@ -79,12 +79,26 @@ public:
 
   bool allows(token_id token) { return std::ranges::count(allowed(), token) > 0; }
 
+  /// The text is first a draft, which has to give the same masks and leave no trace.
   bool writes(std::string_view text) {
-    return std::ranges::all_of(byte_model().tokenizer->encode(text), [this](token_id token) {
-      const bool may = allows(token);
-      sequence_.tokens.push_back(token);
-      return may;
-    });
+    const tokens written = byte_model().tokenizer->encode(text);
+    tokens drafted = sequence_.tokens;
+    drafted.insert(drafted.end(), written.begin(), written.end());
+    guide_.mask(sequence_);
+    const auto ahead = guide_.masks_ahead(sequence_, drafted);
+    for (std::size_t index = 0; index < written.size(); ++index) {
+      const bool may = allows(written[index]);
+      sequence_.tokens.push_back(written[index]);
+      if (!may) {
+        CHECK(ahead.size() <= index);
+        return false;
+      }
+      guide fresh(byte_model(), sequence_);
+      const auto mask = fresh.mask(sequence_);
+      CHECK((index < ahead.size() ? std::ranges::equal(ahead[index], mask)
+                                  : fresh.is_stuck() || index > ahead.size()));
+    }
+    return true;
   }
 
   bool is_stuck() const { return guide_.is_stuck(); }
