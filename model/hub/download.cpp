@@ -59,10 +59,10 @@ bool knows_its_modules(const fs::path& snapshot) {
 
 }  // namespace
 
-bool is_complete_snapshot(const fs::path& folder) {
+bool is_complete_snapshot(const fs::path& folder, bool needs_tokenizer) {
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const std::vector<std::string> weights = weight_file_names(folder);
-  return has("config.json") && has("tokenizer.json") && !weights.empty() &&
+  return has("config.json") && (has("tokenizer.json") || !needs_tokenizer) && !weights.empty() &&
          std::ranges::all_of(weights, has) && knows_its_modules(folder);
 }
 
@@ -87,7 +87,7 @@ fs::path model_download::run(const support_check& check_support) {
   const bool has_tokenizer = fetch_text_file("tokenizer.json");
   // If the family is unsupported, a copy with a tokenizer would not help.
   check_support(snapshot_);
-  if (!has_tokenizer) {
+  if (!has_tokenizer && model_.needs_tokenizer) {
     throw lacks("tokenizer.json", way_out);
   }
   fetch_weights(missing_weights());

@@ -13,7 +13,7 @@ namespace troupe {
 
 /// Whether a snapshot has config.json, tokenizer.json and all its weights. Other programs often
 /// leave no record that an optional file does not exist, so those files cannot count.
-bool is_complete_snapshot(const std::filesystem::path& folder);
+bool is_complete_snapshot(const std::filesystem::path& folder, bool needs_tokenizer = true);
 
 /// Adds to the cache what it lacks of one commit of a model.
 class model_download {

@@ -19,14 +19,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path checked_folder(const fs::path& folder) {
+fs::path checked_folder(const fs::path& folder, bool needs_tokenizer) {
   if (weight_file_names(folder).empty()) {
     if (const auto models = gguf_models_in(folder); !models.empty()) {
       return folder / choose_gguf(models, "", folder.string());
     }
   }
   refuse_other_weight_formats(folder);
-  for (const char* name : {"config.json", "tokenizer.json"}) {
+  std::vector<const char*> needed = {"config.json"};
+  if (needs_tokenizer) {
+    needed.push_back("tokenizer.json");
+  }
+  for (const char* name : needed) {
     if (!is_file(folder / name)) {
       throw error(error_kind::not_found,
                   fmt::format("{} has no {}; give a folder with config.json, tokenizer.json and "
@@ -75,8 +79,9 @@ std::optional<fs::path> cached_gguf(std::string_view quant, const model_cache& c
   return is_complete ? std::optional(folder / *first) : std::nullopt;
 }
 
-std::optional<fs::path> cached_model(const model_cache& cache, const std::string& commit) {
-  if (is_complete_snapshot(cache.snapshot(commit))) {
+std::optional<fs::path> cached_model(bool needs_tokenizer, const model_cache& cache,
+                                     const std::string& commit) {
+  if (is_complete_snapshot(cache.snapshot(commit), needs_tokenizer)) {
     return cache.snapshot(commit);
   }
   const bool has_only_gguf = cache.is_known_absent(commit, single_weights_name) &&
@@ -154,7 +159,7 @@ fs::path locate_model(const model_reference& model, const support_check& check_s
   std::error_code failure;
   const fs::file_status status = fs::status(model.name, failure);
   if (fs::is_directory(status)) {
-    return checked_folder(model.name);
+    return checked_folder(model.name, model.needs_tokenizer);
   }
   if (fs::exists(status)) {
     if (model.name.ends_with(".gguf") || has_gguf_magic(model.name)) {
@@ -171,7 +176,8 @@ fs::path locate_model(const model_reference& model, const support_check& check_s
         model.name.substr(colon + 1));
   }
   check_hub_reference(model, failure);
-  return locate_on_hub(model, cached_model, std::bind_front(download_model, model, check_support));
+  return locate_on_hub(model, std::bind_front(cached_model, model.needs_tokenizer),
+                       std::bind_front(download_model, model, check_support));
 }
 
 fs::path locate_adapter(const std::string& name) {
