@@ -69,7 +69,7 @@ struct batch {
   std::vector<feature_rows> features;  ///< The forward pass writes them.
   std::vector<batch_run> runs;
   std::vector<sample_request> outputs;  ///< By ascending row.
-  /// Only in a team of several replicas. Such a batch may have no rows.
+  /// In a team of several replicas, where a batch may have no rows; or to rule out a replay.
   std::optional<step_round> agreed_round;
   /// The outputs' masks are yet to be made; see `language_model::choose`.
   bool has_late_masks = false;
@@ -81,9 +81,12 @@ struct batch {
   }
 
   step_round round() const {
-    const auto chooses = [](const sample_request& output) { return output.given_token == no_token; };
-    const bool only_decodes = outputs.size() == tokens.size() && features.empty() &&
-                              (runs.size() == tokens.size() || std::ranges::all_of(outputs, chooses));
+    const auto chooses = [](const sample_request& output) {
+      return output.given_token == no_token;
+    };
+    const bool only_decodes =
+        outputs.size() == tokens.size() && features.empty() &&
+        (runs.size() == tokens.size() || std::ranges::all_of(outputs, chooses));
     return agreed_round.value_or(step_round{rows(), only_decodes});
   }
 

@@ -110,12 +110,27 @@ void decoder::open_cache(int pages, std::shared_ptr<const page_table> table) {
   });
 }
 
+void decoder::follow(const decoder& target) {
+  const decoder_parts& theirs = target.parts_;
+  parts_.target = {theirs.room.kept_states, &theirs.embedding(), &theirs.output()};
+}
+
+void decoder::submit_with(const state_source& states, const batch& step) {
+  parts_.states = states;
+  submit(step);
+  parts_.states = {};
+}
+
+void decoder::copy_blocks(std::span<const block_copy> copies) {
+  for (const block_copy blocks : copies) {
+    parts_.kv->copy(blocks);
+  }
+}
+
 void decoder::submit(const batch& step) {
   or_abort_team([&] {
     const batch& placed = paged_ ? paged_->of(step) : step;
-    for (const block_copy blocks : placed.copies) {
-      parts_.kv->copy(blocks);
-    }
+    copy_blocks(placed.copies);
     parts_.features = step.features;
     device_->submit(placed, forward_);
     parts_.features = {};

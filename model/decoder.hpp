@@ -22,6 +22,13 @@ public:
   /// The `table` is null unless layers slide.
   void open_cache(int pages, std::shared_ptr<const page_table> table);
 
+  /// Makes a draft head read from the first rank of its target. Comes before any step.
+  void follow(const decoder& target);
+  /// `submit`, for a draft head.
+  void submit_with(const state_source& states, const batch& step);
+  /// Makes a step's copies without the step. With a page table, they name pages.
+  void copy_blocks(std::span<const block_copy> copies);
+
   void submit(const batch& step) override;
   void choose(const batch& step) override;
   bool is_done() override;

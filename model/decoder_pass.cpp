@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/assert.hpp"
+#include "model/draft_head_input.hpp"
 #include "model/micro_batch.hpp"
 
 namespace troupe {
@@ -13,13 +14,18 @@ namespace {
 constexpr rank_group replica = rank_group::replica;
 constexpr rank_group team = rank_group::team;
 
+bool keeps_last_states(const model_spec& spec) {
+  return !spec.kept_states.layers.empty() && spec.kept_states.layers.back() == spec.layers;
+}
+
 /// Alone, a rank can drop the rows that give no logits once the last layer has seen them. More
-/// outputs than slots are those of a scored prompt, for whose few other rows no room is kept.
+/// outputs than choices are those of a scored prompt, for whose few other rows no room is kept.
 bool keeps_only_outputs(const decoder_parts& parts, step_extent extent) {
   const auto& pooling = parts.spec.pooling;
   const bool takes_one_row = !pooling || pooling->rules.kind == pooling_kind::first ||
                              pooling->rules.kind == pooling_kind::last;
-  return takes_one_row && parts.share.in_team.size == 1 && extent.outputs <= parts.limits.slots;
+  return takes_one_row && parts.share.in_team.size == 1 && !keeps_last_states(parts.spec) &&
+         extent.outputs <= parts.limits.choices();
 }
 
 void take_outputs(const decoder_parts& parts, tensor_view out, tensor_view in, int first_output) {
@@ -55,6 +61,7 @@ public:
       sum(rows_.padded(residual_), replica);
     } else if (stage == stages(parts_.spec) - 1) {
       normalize(rows_.own(room_.normed), parts_.weights.final_norm);
+      keep_states(parts_.spec.layers);
       gather(rows_.padded(room_.normed), replica);
     } else {
       layer_ = (stage - 1) / stages_per_layer;
@@ -78,7 +85,20 @@ private:
 
   void before_attention() {
     normalize(rows_.own_in(room_.normed), weights().attention_norm);
+    keep_states(layer_);
     gather(rows_.of(replica, room_.normed), replica);
+  }
+
+  /// Comes once the residual that enters `layer` has its last update.
+  void keep_states(int layer) {
+    const state_taps& taps = parts_.spec.kept_states;
+    for (std::size_t tap = 0; tap < taps.layers.size(); ++tap) {
+      if (taps.layers[tap] == layer) {
+        device_.normalize(rows_.own(room_.kept_states[tap]), rows_.own(residual_), {},
+                          taps.takes_final_norm ? parts_.weights.final_norm : norm_params{});
+        gather(rows_.padded(room_.kept_states[tap]), replica);
+      }
+    }
   }
 
   void make_heads() {
@@ -88,8 +108,11 @@ private:
     if (is_latent()) {
       make_latents(rows_.real_in(room_.normed));
     } else {
-      device_.adapted_linear(rows_.real(room_.qkv), rows_.real_in(room_.normed), *weights().qkv,
-                             activation::none, updates_of(adapted_matrix::qkv));
+      const tensor_view in = parts_.spec.attends_to_joined_rows()
+                                 ? joined_rows(parts_, extent_.rows)
+                                 : rows_.real_in(room_.normed);
+      device_.adapted_linear(rows_.real(room_.qkv), in, *weights().qkv, activation::none,
+                             updates_of(adapted_matrix::qkv));
     }
     const int rope = parts_.spec.rope_of_layer[layer_];
     const rotation_tensors rotations = rope == no_rope ? rotation_tensors{} : room_.rotations[rope];
@@ -117,7 +140,8 @@ private:
   void attend() {
     const bool is_last = layer_ + 1 == parts_.spec.layers;
     const int team_size = parts_.share.in_team.size;
-    if (is_last && extent_.outputs == 0 && team_size == parts_.share.in_replica.size) {
+    if (is_last && extent_.outputs == 0 && team_size == parts_.share.in_replica.size &&
+        !keeps_last_states(parts_.spec)) {
       end_early();
       return;
     }
@@ -282,7 +306,7 @@ private:
 void embed(const decoder_parts& parts, int rows) {
   const tensor_view residual = parts.room.residual.slice(0, rows);
   parts.device.embed(
-      residual, *parts.weights.token_embedding,
+      residual, parts.embedding(),
       {.first_entry = parts.share.entries.first, .scale = parts.spec.embedding_scale});
   if (parts.weights.position_embedding != nullptr) {
     parts.device.embed(residual, *parts.weights.position_embedding,
@@ -320,8 +344,7 @@ void make_rotations(const decoder_parts& parts, int rows) {
 }
 
 void make_logits(const decoder_parts& parts, tensor_view logits, tensor_view normed) {
-  const weight_matrix& output =
-      parts.spec.tied_output ? *parts.weights.token_embedding : *parts.weights.output;
+  const weight_matrix& output = parts.output();
   const auto [rank, ranks] = parts.share.in_replica;
   if (ranks == 1) {
     parts.device.linear(logits, normed, output, activation::none);
@@ -373,8 +396,12 @@ void run_choice(const decoder_parts& parts, step_extent extent) {
 
 void run_layers(const decoder_parts& parts, step_extent extent) {
   if (extent.rows > 0) {
-    embed(parts, extent.rows);
-    place_features(parts);
+    if (parts.spec.draft_head) {
+      make_draft_head_input(parts, extent.rows);
+    } else {
+      embed(parts, extent.rows);
+      place_features(parts);
+    }
     make_rotations(parts, extent.rows);
   }
   staged_pass first(parts, extent, 0);

@@ -33,6 +33,8 @@ device_weights load_weights(backend& device, const model_spec& spec,
   for (const matrix_source& source : sources.head) {
     weights.head.push_back(matrix(source));
   }
+  weights.joining = {norm(sources.joining.embedding_norm), norm(sources.joining.state_norm),
+                     matrix(sources.joining.mixer)};
   for (const auto& layer : sources.layers) {
     weights.layers.push_back({.attention_norm = norm(layer.attention_norm),
                               .qkv = matrix(layer.qkv),

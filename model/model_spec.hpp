@@ -7,6 +7,7 @@
 
 #include "base/expert_params.hpp"
 #include "base/operation_params.hpp"
+#include "model/draft_head_spec.hpp"
 #include "model/pooling_spec.hpp"
 
 namespace troupe {
@@ -154,6 +155,8 @@ struct model_spec {
 
   std::optional<encoder_spec> encoder;
   std::optional<pooling_spec> pooling;  ///< Absent if the model generates.
+  std::optional<draft_head_spec> draft_head;
+  state_taps kept_states;  ///< For a head that drafts for this model.
 
   weight_names names;
   /// Tells apart the models that one checkpoint can be served as, whose KV cannot be exchanged.
@@ -172,7 +175,11 @@ struct model_spec {
     return is_latent() ? std::vector{heads * projected_head_size()}
                        : std::vector{query_size(), kv_size(), kv_size()};
   }
-  int qkv_inputs() const { return latent.query_rank > 0 ? latent.query_rank : hidden_size; }
+  bool attends_to_joined_rows() const { return draft_head && draft_head->joins_in_attention(); }
+  int qkv_inputs() const {
+    return latent.query_rank > 0 ? latent.query_rank
+                                 : (attends_to_joined_rows() ? 2 : 1) * hidden_size;
+  }
 
   bool has_experts() const { return !experts.by_layer.empty(); }
   bool has_experts(int layer) const { return has_experts() && experts.by_layer[layer]; }

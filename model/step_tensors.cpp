@@ -17,6 +17,18 @@ std::vector<tensor_view> make_head(const model_spec& spec, const decoder_shape& 
   return results;
 }
 
+joining_tensors make_joining(const model_spec& spec, const decoder_shape& shape,
+                             const step_tensors::allocator& allocate) {
+  if (!spec.draft_head) {
+    return {};
+  }
+  const int columns = std::max(spec.draft_head->mixer_inputs(), 2 * spec.hidden_size);
+  const auto make = [&](number_type type) { return allocate(shape.limits.rows, columns, type); };
+  const tensor_view joined = make(number_type::f32);
+  return {make(number_type::f32), joined,
+          shape.input_type == number_type::f32 ? joined : make(shape.input_type)};
+}
+
 }  // namespace
 
 step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
@@ -28,7 +40,7 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
   const int tensor_ranks = share.in_replica.size;
   const int rows = round_up(shape.limits.rows, tensor_ranks);
   const int team_rows = rows * (share.in_team.size / tensor_ranks);
-  const int outputs = share.in_team.size == 1 ? shape.limits.slots : 0;
+  const int outputs = share.in_team.size == 1 ? shape.limits.choices() : 0;
   const int logit_rows = spec.pooling ? 0 : shape.logit_rows;
   const int hidden = spec.hidden_size;
   const int queries = share.heads.count * spec.head_size;
@@ -44,6 +56,8 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
     const int rotated = 2 * static_cast<int>(rope.frequencies.size());
     rotations.push_back({make(rows, rotated, f32), make(rows, rotated, f32)});
   }
+  std::vector<tensor_view> kept_states(spec.kept_states.layers.size());
+  std::ranges::generate(kept_states, [&] { return make(rows, hidden, f32); });
   const routing_params& routing = spec.experts.routing;
   const int pairs = shape.limits.rows * std::min(routing.choices, share.experts.count);
   return {.residual = make(rows, hidden, f32),
@@ -59,6 +73,8 @@ step_tensors step_tensors::make(const model_spec& spec, const rank_share& share,
                      make(latent_rows, share.heads.count * spec.latent.size, shape.input_type)},
           .scores = make(spec.has_experts() ? rows : 0,
                          routing.experts + (spec.names.experts.shared_gate.empty() ? 0 : 1), f32),
+          .kept_states = std::move(kept_states),
+          .joining = make_joining(spec, shape, allocate),
           .normed = make(team_rows, hidden, shape.input_type),
           .inner = make(team_rows, round_up(inner, aligned_columns), shape.input_type),
           .routes = make(spec.has_experts() ? team_rows : 0, route_columns(routing.choices), f32),

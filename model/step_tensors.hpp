@@ -29,6 +29,14 @@ struct latent_tensors {
   tensor_view sums;     ///< Of each head's weighted latent numbers.
 };
 
+/// Only for a draft head, in the order of their use. Each is as wide as its widest joined row, and
+/// is used in other shapes too.
+struct joining_tensors {
+  tensor_view parts;
+  tensor_view joined;
+  tensor_view input;  ///< `joined` itself, unless products take 16 bits.
+};
+
 /// Room for the largest step, of which a step uses the first rows.
 struct step_tensors {
   using allocator = std::function<tensor_view(int rows, int columns, number_type type)>;
@@ -48,6 +56,8 @@ struct step_tensors {
   tensor_view attended;
   latent_tensors latent;
   tensor_view scores;
+  std::vector<tensor_view> kept_states;  ///< For each of the model's taps.
+  joining_tensors joining;
 
   // With as many for each replica of the team; see `micro_batch`.
   tensor_view normed;
@@ -58,7 +68,7 @@ struct step_tensors {
   tensor_view expert_inner;
   tensor_view expert_results;
 
-  // With a row for each slot, if the rank is alone.
+  // With a row for each output that may choose, if the rank is alone.
   tensor_view output_residual;
   tensor_view output_inputs;
 

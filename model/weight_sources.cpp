@@ -56,11 +56,14 @@ public:
     if (spec_.encoder) {
       find_encoder_parts(*spec_.encoder, found);
     }
+    if (spec_.draft_head) {
+      find_draft_head_parts(*spec_.draft_head, found);
+    }
     // The output matrix may be the embedding too, so the norm before it takes the logits' scale.
     for (float& weight : found.final_norm.weight) {
       weight *= spec_.logit_scale;
     }
-    if (!spec_.tied_output) {
+    if (!spec_.tied_output && !names_.output.empty()) {
       found.output = table(names_.output, spec_.embedding_rows);
     }
     return found;
@@ -85,8 +88,19 @@ private:
     into.final_norm = std::move(latest);
   }
 
+  void find_draft_head_parts(const draft_head_spec& head, weight_sources& into) const {
+    const int hidden = spec_.hidden_size;
+    if (!head.embedding.empty()) {
+      into.token_embedding = table(head.embedding, head.target_tokens);
+    }
+    into.joining = {norm("", head.embedding_norm, hidden), norm("", head.state_norm, hidden),
+                    projection(prefix_, {{head.mixer}}, {hidden}, head.mixer_inputs())};
+  }
+
   weight_sources::layer find_layer(int index) const {
-    const std::string layer = fmt::format("{}{}{}.", prefix_, names_.layer, index);
+    const std::string layer = spec_.draft_head
+                                  ? spec_.draft_head->layer
+                                  : fmt::format("{}{}{}.", prefix_, names_.layer, index);
     const int hidden = spec_.hidden_size;
     const bool spans = spec_.norms_span_heads;
     weight_sources::layer found{

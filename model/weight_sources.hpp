@@ -23,6 +23,13 @@ struct weight_set {
     Stack absorbed_values;
   };
 
+  /// See `draft_head_spec`.
+  struct joining_parts {
+    Norm embedding_norm;
+    Norm state_norm;
+    Matrix mixer;
+  };
+
   struct layer {
     Norm attention_norm;
     Matrix qkv;
@@ -49,6 +56,7 @@ struct weight_set {
   Matrix output;  ///< Absent if it is tied to `token_embedding`.
   Matrix token_type_embedding;
   std::vector<Matrix> head;  ///< For pooled rows. Each rank has all of it.
+  joining_parts joining;
 };
 
 struct norm_source {
@@ -97,6 +105,7 @@ void for_each_matrix(Sources& sources, const Visit& visit) {
   offer(sources.position_embedding, matrix_role::sensitive);
   offer(sources.token_type_embedding, matrix_role::sensitive);
   offer(sources.output, matrix_role::logits);
+  offer(sources.joining.mixer);
   for (auto& matrix : sources.head) {
     offer(matrix, matrix_role::sensitive);
   }
