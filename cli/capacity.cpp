@@ -56,31 +56,6 @@ int longest_sequence(const capacity_options& options, const model_spec& spec) {
   return options.max_model_len.value_or(std::min(usual, rows.value_or(usual_longest_run)));
 }
 
-decoder_shape shape_of(const capacity_options& options, const model_spec& spec,
-                       const rank_share& share, number_type weight_type, device_room device) {
-  if (options.max_model_len > spec.max_positions) {
-    throw error(fmt::format("--max-model-len is {}, but the model has only {} positions; lower it",
-                            *options.max_model_len, spec.max_positions));
-  }
-  const int length = longest_sequence(options, spec);
-  const int rows = options.max_num_batched_tokens.value_or(std::max(
-      {usual_step_tokens(device), 2 * options.max_num_seqs, spec.needs_whole_runs() ? length : 0}));
-  const int slots = std::min(options.max_num_seqs, rows);
-  return {.limits = {.rows = rows,
-                     .slots = slots,
-                     .length = length,
-                     .query_heads = share.heads.count,
-                     .kv = kv_shape_of(options, spec, share.kv_heads.count),
-                     .experts = spec.experts.routing.experts,
-                     .expert_choices = spec.experts.routing.choices,
-                     .adapters = options.adapters,
-                     .groups = group_layers(spec, length, options.block_size)},
-          // Enough rows that reading the output matrix again costs little, also when few slots
-          // score their prompts.
-          .logit_rows = std::min(rows, std::clamp(slots, 16, device.is_accelerator ? 256 : 48)),
-          .input_type = device.is_accelerator ? weight_type : number_type::f32};
-}
-
 work_model costs_of(const model_spec& spec) {
   // Beside its two products, attention pays for a softmax and for narrower tiles.
   constexpr double attention_overhead = 1.4;
@@ -118,14 +93,46 @@ int blocks_in(std::int64_t pages, const step_limits& steps) {
 
 }  // namespace
 
+decoder_shape plan_shape(const capacity_options& options, const model_spec& spec,
+                         const rank_share& share, number_type weight_type, device_room device) {
+  if (options.max_model_len > spec.max_positions) {
+    throw error(fmt::format("--max-model-len is {}, but the model has only {} positions; lower it",
+                            *options.max_model_len, spec.max_positions));
+  }
+  const int length = longest_sequence(options, spec);
+  const int rows = options.max_num_batched_tokens.value_or(std::max(
+      {usual_step_tokens(device), 2 * options.max_num_seqs, spec.needs_whole_runs() ? length : 0}));
+  const int slots = std::min(options.max_num_seqs, rows);
+  const step_limits limits{
+      .rows = rows,
+      .slots = slots,
+      .length = length,
+      .query_heads = share.heads.count,
+      .kv = kv_shape_of(options, spec, share.kv_heads.count),
+      .experts = spec.experts.routing.experts,
+      .expert_choices = spec.experts.routing.choices,
+      .adapters = options.adapters,
+      .groups = group_layers(spec, length, options.block_size),
+      .draft_rows =
+          spec.pooling ? 0 : std::min(max_step_draft_tokens, slots * options.draft_tokens)};
+  return {.limits = limits,
+          // Enough rows that reading the output matrix again costs little, also when few slots
+          // score their prompts.
+          .logit_rows =
+              std::min(rows, std::clamp(limits.choices(), 16, device.is_accelerator ? 256 : 48)),
+          .input_type = device.is_accelerator ? weight_type : number_type::f32};
+}
+
 capacity_planner::capacity_planner(const capacity_options& options, const model_spec& spec,
-                                   const rank_share& share, weight_load weights, device_room device)
+                                   const rank_share& share, weight_load weights, device_room device,
+                                   draft_load draft)
     : options_(options),
       device_(device),
       costs_(costs_of(spec)),
-      shape_(shape_of(options, spec, share, weights.type, device)) {
+      shape_(plan_shape(options, spec, share, weights.type, device)),
+      draft_(draft) {
   const auto free_bytes = static_cast<std::int64_t>(device.memory.free_bytes);
-  const auto weight_bytes = static_cast<std::int64_t>(weights.size_bytes);
+  const auto weight_bytes = static_cast<std::int64_t>(weights.size_bytes + draft.size_bytes);
   const auto working_bytes =
       static_cast<std::int64_t>(step_tensors::size_bytes(spec, share, shape_)) +
       (device.is_accelerator ? 0 : server_bytes);
@@ -176,18 +183,15 @@ capacity capacity_planner::fit_cache(std::int64_t spare_bytes, std::int64_t usua
   }
   const step_limits& steps = shape_.limits;
   const int block_tokens = steps.kv.block_tokens;
-  const auto page_bytes =
-      static_cast<std::int64_t>(page_shape(steps.kv, steps.groups).block_bytes());
   const std::int64_t budget_bytes = options_.kv_cache_memory_bytes.value_or(usual_bytes);
-  const std::int64_t pages = std::min(budget_bytes / page_bytes, max_blocks);
+  const std::int64_t pages = pages_within(budget_bytes);
   const int needed = options_.max_model_len.value_or(block_tokens);
   if (const auto least = steps.groups.pages_of_sequence(needed, steps.rows, block_tokens);
       pages < least) {
-    throw error(
-        fmt::format("a KV cache of {} holds {} tokens, but one sequence of {} needs {}; {}{}",
-                    format_bytes(budget_bytes), longest_in(pages, steps), needed,
-                    format_bytes(least * page_bytes), way_to_more_cache(),
-                    options_.max_model_len ? " or lower --max-model-len" : ""));
+    throw error(fmt::format(
+        "a KV cache of {} holds {} tokens, but one sequence of {} needs {}; {}{}",
+        format_bytes(budget_bytes), longest_in(pages, steps), needed, format_bytes(bytes_of(least)),
+        way_to_more_cache(), options_.max_model_len ? " or lower --max-model-len" : ""));
   }
   return {.max_model_len = longest_in(pages, steps),
           .limits = {.max_running = steps.slots,
@@ -199,6 +203,22 @@ capacity capacity_planner::fit_cache(std::int64_t spare_bytes, std::int64_t usua
                      .always_plan_ahead = device_.is_accelerator,
                      .groups = steps.groups,
                      .page_count = static_cast<int>(pages)}};
+}
+
+std::int64_t capacity_planner::bytes_of(std::int64_t pages) const {
+  const step_limits& steps = shape_.limits;
+  return static_cast<std::int64_t>(pages * page_shape(steps.kv, steps.groups).block_bytes() +
+                                   blocks_in(pages, steps) * draft_.block_bytes);
+}
+
+/// By bisection, since blocks are not in proportion to pages where all layers slide.
+std::int64_t capacity_planner::pages_within(std::int64_t budget_bytes) const {
+  std::int64_t fitting = 0;
+  for (std::int64_t too_many = max_blocks + 1; fitting + 1 < too_many;) {
+    const std::int64_t middle = (fitting + too_many) / 2;
+    (bytes_of(middle) <= budget_bytes ? fitting : too_many) = middle;
+  }
+  return fitting;
 }
 
 const char* capacity_planner::way_to_more_cache() const {

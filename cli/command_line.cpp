@@ -271,6 +271,12 @@ void add_image_flags(CLI::App& serve, image_options& images) {
             [&](const std::string& text) { parse_image_cache_size(text, images); });
 }
 
+void add_speculation_flag(CLI::App& serve, speculation_options& speculation) {
+  add_value(serve, "--speculative-config", "JSON",
+            "method (none, ngram, draft_model, mtp or eagle3), model and more [ngram]",
+            [&](const std::string& text) { speculation = parse_speculative_config(text); });
+}
+
 /// vLLM's flags that have nothing to do here, so that its command lines keep working.
 void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
   for (const char* flag :
@@ -334,6 +340,9 @@ void complete(serve_options& options) {
   }
   check_adapter_options(options.adapters, options.served_names);
   options.capacity.adapters = options.adapters.limits();
+  if (options.speculation.method != draft_method::none) {
+    options.capacity.draft_tokens = options.speculation.most_tokens;
+  }
   auto& keys = options.server.api_keys;
   if (std::ranges::find(keys, "") != keys.end()) {
     throw error("--api-key is empty; give a key, or leave the flag out to serve without one");
@@ -378,6 +387,7 @@ command parse_command_line(std::vector<std::string> arguments) {
   add_adapter_flags(serve, options.adapters);
   add_pooling_flags(serve, options.pooling);
   add_image_flags(serve, options.images);
+  add_speculation_flag(serve, options.speculation);
   add_idle_flags(serve, options.idle_flags);
 
   selftest_options checks;

@@ -26,6 +26,10 @@ public:
   std::vector<std::unique_ptr<backend>> open(const parallel_options& parallel,
                                              bool f32_products) const;
 
+  /// One more backend, in no team, on the GPU or the cores of that `rank`.
+  std::unique_ptr<backend> open_beside(int rank, const parallel_options& parallel,
+                                       bool f32_products) const;
+
   /// Any number of ranks can share a CPU's cores.
   int most_ranks() const { return gpu_.module != nullptr ? gpu_.module->count() : max_ranks; }
 
@@ -33,6 +37,9 @@ public:
   void explain() const;
 
 private:
+  std::vector<std::unique_ptr<backend>> open_team(int first_rank, const team_options& team,
+                                                  int all_ranks, bool f32_products) const;
+
   std::optional<int> threads_;
   gpu_search gpu_;
 };

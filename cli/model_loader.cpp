@@ -7,6 +7,7 @@
 
 #include "base/format_bytes.hpp"
 #include "base/log.hpp"
+#include "cli/draft_plan.hpp"
 #include "cli/image_loader.hpp"
 #include "cli/model_files.hpp"
 #include "cli/pooling_flags.hpp"
@@ -111,6 +112,32 @@ device_stock take_stock(const std::vector<std::unique_ptr<backend>>& devices, in
   return stock;
 }
 
+speculation_settings settle_speculation(const speculation_options& wanted, const model_spec& spec,
+                                        const std::optional<draft_plan>& draft) {
+  const draft_method usual = spec.pooling ? draft_method::none : draft_method::ngram;
+  return {.method = draft ? draft->method : wanted.method.value_or(usual),
+          .most_tokens = wanted.most_tokens,
+          .is_adaptive = wanted.is_adaptive};
+}
+
+planned_drafts open_draft_devices(const std::optional<draft_plan>& plan,
+                                  const serve_options& options, const chosen_device& choice) {
+  const parallel_options& parallel = options.parallel;
+  planned_drafts drafts{plan ? &*plan : nullptr};
+  for (int rank = 0; plan && rank < parallel.ranks(); rank += parallel.tensor_ranks) {
+    drafts.devices.push_back(
+        choice.open_beside(rank, parallel, options.capacity.dtype == number_type::f32));
+  }
+  return drafts;
+}
+
+void report_draft(const draft_plan& draft, int blocks) {
+  log_info(fmt::format("loaded {} of {} weights for a draft {}, whose KV may grow to {}",
+                       format_bytes(draft.weights.size_bytes()), name_of_weights(draft.weights),
+                       draft.spec.draft_head ? "head" : "model",
+                       format_bytes(blocks * draft.load().block_bytes)));
+}
+
 void report_weights(const std::vector<rank_plan>& plans, const backend& device) {
   std::size_t total_bytes = 0;
   for (const rank_plan& plan : plans) {
@@ -186,15 +213,22 @@ loaded_model load_model(const serve_options& options) {
   model_spec spec = read_spec(options, *files);
   adapter_plan adapters = plan_adapters(options.adapters, spec);
   adapters.setup.is_held_in_f32 = options.capacity.dtype == number_type::f32;
-  const weight_sources weights = choose_weights(options, *files, spec, device.is_accelerator());
+  const weight_sources weights = choose_weights({options.quantization, options.capacity.dtype},
+                                                *files, spec, device.is_accelerator());
   // The tokenizer loads while the weights wait on memory and the disk.
   const auto describing =
       std::async(std::launch::async, [&] { return describe(options, *files, spec); }).share();
+  const auto await_tokenizer = [&] { return describing.get().tokenizer; };
+  const std::optional<draft_plan> draft =
+      plan_draft(options, {*files, spec, weights, await_tokenizer},
+                 {device.is_accelerator(), stock().memory.front()});
+  if (draft && draft->spec.draft_head) {
+    spec.kept_states = draft->spec.draft_head->taps;
+  }
   // Before the ranks are planned, so that they leave it its memory.
-  auto images = load_image_reader(
-      options, choice, *files, {spec, weights.type(), [&] { return describing.get().tokenizer; }});
-  const std::vector<rank_plan> plans =
-      plan_ranks(options, spec, weights, stock(), adapters.size_bytes);
+  auto images = load_image_reader(options, choice, *files, {spec, weights.type(), await_tokenizer});
+  const std::vector<rank_plan> plans = plan_ranks(
+      options, spec, weights, stock(), adapters.size_bytes, draft ? draft->load() : draft_load{});
 
   // An export carries only this, so it also has to tell the variants apart.
   const auto files_fingerprint = [of_files = files->fingerprint_later(), variant = spec.variant] {
@@ -205,7 +239,9 @@ loaded_model load_model(const serve_options& options) {
     hashing = std::async(std::launch::async, files_fingerprint);
   }
   auto [model, room] = load_ranks(std::move(devices), plans, spec, parallel,
+                                  open_draft_devices(draft, options, choice),
                                   [&] { return describing.get().vocabulary; });
+  room.limits.speculation = settle_speculation(options.speculation, spec, draft);
 
   served_model description = describing.get();
   description.images = std::move(images);
@@ -217,6 +253,9 @@ loaded_model load_model(const serve_options& options) {
 
   choice.explain();
   report_weights(plans, device);
+  if (draft) {
+    report_draft(*draft, room.limits.blocks);
+  }
   report_rope_factors(spec, room.max_model_len);
   if (spec.pooling) {
     report_pooling(options, spec, plans.front().planner);

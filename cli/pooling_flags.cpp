@@ -94,6 +94,10 @@ void check_flags_for_pooling(const serve_options& options, const model_spec& spe
   if (spec.pooling && !options.contexts_file.empty()) {
     throw error("--contexts is for a model that generates, and this one pools; leave it out");
   }
+  if (spec.pooling && options.speculation.asks_for_drafts()) {
+    throw error(
+        "--speculative-config is for a model that generates, and this one pools; leave it out");
+  }
   if (!spec.needs_whole_runs()) {
     return;
   }

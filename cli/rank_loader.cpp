@@ -4,6 +4,7 @@
 #include <future>
 
 #include "model/decoder.hpp"
+#include "model/draft_decoder.hpp"
 #include "model/joined_blocks.hpp"
 
 namespace troupe {
@@ -18,6 +19,24 @@ void on_each_rank(std::size_t ranks, const std::function<void(std::size_t)>& wor
   for (auto& job : jobs) {
     job.get();
   }
+}
+
+std::unique_ptr<draft_decoder> load_draft(std::unique_ptr<backend> device, const draft_plan& plan,
+                                          const decoder& target, int vocabulary) {
+  decoder_shape shape = plan.shape;
+  std::vector<token_id> target_tokens = plan.target_tokens;
+  // It must never guess one of the target's rows of padding, and any token is a harmless guess.
+  shape.limits.vocabulary = target_tokens.empty() ? std::min(plan.spec.embedding_rows, vocabulary)
+                                                  : plan.spec.embedding_rows;
+  std::ranges::replace_if(target_tokens, [&](token_id token) { return token >= vocabulary; }, 0);
+  const bool is_accelerator = device->is_accelerator();
+  device_weights weights = load_weights(*device, plan.spec, plan.weights);
+  auto draft = std::make_unique<draft_decoder>(std::move(device), plan.spec, std::move(weights),
+                                               shape, target, std::move(target_tokens));
+  if (is_accelerator) {
+    draft->warm_up();
+  }
+  return draft;
 }
 
 capacity room_on(const backend& warm_device, const rank_plan& plan) {
@@ -74,7 +93,8 @@ kv_shape whole_kv(const rank_plan& any, const model_spec& spec) {
 
 loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
                         const std::vector<rank_plan>& plans, const model_spec& spec,
-                        const parallel_options& parallel, const std::function<int()>& vocabulary) {
+                        const parallel_options& parallel, planned_drafts drafts,
+                        const std::function<int()>& vocabulary) {
   const std::size_t count = plans.size();
   const bool is_accelerator = devices.front()->is_accelerator();
   std::vector<device_weights> weights(count);
@@ -101,6 +121,20 @@ loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
     on_each_rank(at_once, [&](std::size_t rank) { ranks[first + rank]->warm_up(); });
   }
 
+  // Before the rooms are measured.
+  std::vector<std::unique_ptr<draft_decoder>> loaded_drafts(drafts.devices.size());
+  const auto on_each_draft = [&](const auto& work) {
+    on_each_rank(loaded_drafts.empty() ? 0 : count, [&](std::size_t rank) {
+      if (rank % parallel.tensor_ranks == 0) {
+        work(rank / parallel.tensor_ranks, *ranks[rank]);
+      }
+    });
+  };
+  on_each_draft([&](std::size_t replica, const decoder& target) {
+    loaded_drafts[replica] =
+        load_draft(std::move(drafts.devices[replica]), *drafts.plan, target, tokens);
+  });
+
   std::vector<capacity> rooms(count);
   for (std::size_t rank = 0; rank < count; ++rank) {
     rooms[rank] = room_on(*placed[rank], plans[rank]);
@@ -111,8 +145,14 @@ loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
   on_each_rank(count, [&](std::size_t rank) {
     ranks[rank]->open_cache(room.limits.pages(), tables[rank / parallel.tensor_ranks]);
   });
+  on_each_draft([&](std::size_t replica, const decoder&) {
+    loaded_drafts[replica]->open_cache(room.limits.blocks);
+  });
 
   placed_model model = group_into_replicas(std::move(ranks), tables, plans, spec, parallel);
+  for (std::size_t replica = 0; replica < loaded_drafts.size(); ++replica) {
+    model.replicas[replica].draft = std::move(loaded_drafts[replica]);
+  }
   // A replica whose next plan is not there yet would sit out a round.
   room.limits.always_plan_ahead |= model.is_in_lockstep;
   return {std::move(model), room};

@@ -23,12 +23,13 @@ class rank_planner {
 public:
   rank_planner(const capacity_options& capacity, const model_spec& spec,
                const weight_sources* weights, const device_stock& devices,
-               std::size_t adapter_bytes = 0)
+               std::size_t adapter_bytes = 0, draft_load draft = {})
       : capacity_(capacity),
         spec_(spec),
         weights_(weights),
         devices_(devices),
-        adapter_bytes_(adapter_bytes) {}
+        adapter_bytes_(adapter_bytes),
+        draft_(draft) {}
 
   std::vector<rank_plan> plan_or_advise(const parallel_options& wanted) const {
     try {
@@ -61,9 +62,9 @@ private:
     for (int rank = 0; weights_ != nullptr && rank < parallel.ranks(); ++rank) {
       const rank_share share(spec_, layout, rank % layout.team.size());
       weight_sources own = quantize_share(cut_share(*weights_, spec_, share));
-      const capacity_planner planner(capacity_, spec_, share,
-                                     {own.type(), own.size_bytes() + adapter_bytes_},
-                                     room_of(rank, parallel.ranks()));
+      const capacity_planner planner(
+          capacity_, spec_, share, {own.type(), own.size_bytes() + adapter_bytes_},
+          room_of(rank, parallel.ranks()), share.in_replica.index == 0 ? draft_ : draft_load{});
       plans.push_back({share, std::move(own), planner, adapter_bytes_});
     }
     // From the last, which has the most KV heads, so that an error gives the size that is needed.
@@ -117,14 +118,15 @@ private:
   const weight_sources* weights_;  ///< Null until they are downloaded.
   const device_stock& devices_;
   std::size_t adapter_bytes_;
+  draft_load draft_;
 };
 
 }  // namespace
 
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
                                   const weight_sources& weights, const device_stock& devices,
-                                  std::size_t adapter_bytes) {
-  return rank_planner(options.capacity, spec, &weights, devices, adapter_bytes)
+                                  std::size_t adapter_bytes, draft_load draft) {
+  return rank_planner(options.capacity, spec, &weights, devices, adapter_bytes, draft)
       .plan_or_advise(options.parallel);
 }
 

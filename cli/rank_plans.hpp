@@ -23,10 +23,10 @@ struct device_stock {
 };
 
 /// What each rank is to load. Throws `error` if the devices or the model do not allow the layout,
-/// and names one that they do.
+/// and names one that they do. The first rank of each replica also takes the `draft`.
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
                                   const weight_sources& weights, const device_stock& devices,
-                                  std::size_t adapter_bytes = 0);
+                                  std::size_t adapter_bytes = 0, draft_load draft = {});
 
 /// The same refusals, as far as they need no weights.
 void check_layout(const serve_options& options, const model_spec& spec,

@@ -11,6 +11,7 @@
 #include "cli/adapter_options.hpp"
 #include "cli/devices.hpp"
 #include "cli/image_options.hpp"
+#include "cli/speculation_options.hpp"
 #include "http/server.hpp"
 #include "model/hub/locate.hpp"
 #include "model/pooling.hpp"
@@ -29,6 +30,7 @@ struct capacity_options {
   std::optional<number_type> dtype;
   std::optional<number_type> kv_cache_dtype;
   adapter_limits adapters;  ///< Follows from `adapter_options`.
+  int draft_tokens = 0;     ///< The most of one draft. Follows from `speculation_options`.
 };
 
 struct serve_options {
@@ -46,6 +48,7 @@ struct serve_options {
   adapter_options adapters;
   pooling_options pooling;
   image_options images;
+  speculation_options speculation;
   server_options server;
   std::vector<std::string> idle_flags;  ///< Given, and accepted, but with nothing to do here.
 };

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
 #include "model/families.hpp"
+#include "model/pooling.hpp"
 #include "model/quantized/checkpoint_quantization.hpp"
 #include "model/quantized/weight_formats.hpp"
 
@@ -126,19 +127,22 @@ std::optional<load_quantization> choose_quantization(std::string_view name,
   return wanted;
 }
 
-weight_sources choose_weights(const serve_options& options, const model_files& files,
-                              model_spec& spec, bool is_accelerator) {
-  const auto to_quantize = choose_quantization(options.quantization, files);
-  const std::optional<number_type> dtype = options.capacity.dtype;
+weight_sources choose_weights(const weight_flags& flags, const model_files& files, model_spec& spec,
+                              bool is_accelerator) {
+  const auto to_quantize = choose_quantization(flags.quantization, files);
+  const std::optional<number_type> dtype = flags.dtype;
   weight_sources weights = find_typed_weights(files, files.as_stored(spec), dtype, is_accelerator);
   if (to_quantize && has_quantized_parts(weights)) {
-    throw already_quantized(options.quantization, method_of(files));
+    throw already_quantized(flags.quantization, method_of(files));
   }
   weights.to_quantize = to_quantize;
   unify_experts(weights);
   if (spec.pooling) {
     weights.head = find_head(spec, *files.open_tensors(), files.folder(),
                              is_accelerator ? weights.type() : number_type::f32);
+  }
+  if (!spec.rounds_embedding_scale) {
+    return weights;
   }
 
   const stored_tensor& embedding = weights.token_embedding.parts.front();

@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "cli/model_files.hpp"
-#include "cli/serve_options.hpp"
 #include "model/weight_sources.hpp"
 
 namespace troupe {
@@ -18,9 +17,15 @@ void check_quantization_name(std::string_view name);
 std::optional<load_quantization> choose_quantization(std::string_view name,
                                                      const model_files& files);
 
+/// What the flags say of a model's weights.
+struct weight_flags {
+  std::string_view quantization;
+  std::optional<number_type> dtype;
+};
+
 /// The model's matrices, with the types and formats in which the device is to hold them. Rounds
 /// `spec`'s embedding scale to match.
-weight_sources choose_weights(const serve_options& options, const model_files& files,
-                              model_spec& spec, bool is_accelerator);
+weight_sources choose_weights(const weight_flags& flags, const model_files& files, model_spec& spec,
+                              bool is_accelerator);
 
 }  // namespace troupe

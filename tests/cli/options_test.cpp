@@ -97,6 +97,48 @@ TEST_CASE("a wrong flag is refused by name") {
   CHECK_THAT(error_of([] { parse_command_line({}); }), mentions("troupe serve MODEL"));
 }
 
+TEST_CASE("speculation takes vLLM's keys") {
+  const auto read = [](const char* text) {
+    return parse({"--speculative-config", text}).speculation;
+  };
+  const speculation_options given =
+      read(R"({"method": "draft_model", "model": "a/b", "revision": "v2", "quantization": "int8",
+               "num_speculative_tokens": 5, "adaptive": false})");
+  CHECK(given.method == draft_method::draft_model);
+  CHECK(given.model.name == "a/b");
+  CHECK(given.model.revision == "v2");
+  CHECK(given.quantization == "int8");
+  CHECK(given.most_tokens == 5);
+  CHECK_FALSE(given.is_adaptive);
+  CHECK(read(R"({"method": "deepseek_mtp"})").method == draft_method::mtp);
+  CHECK(read(R"({"prompt_lookup_max": 4, "prompt_lookup_min": 2})").most_tokens == 32);
+}
+
+TEST_CASE("a wrong key of speculation is refused by name") {
+  for (const auto& [text, cause] : {std::pair{R"({"method": "medusa"})", "'medusa'"},
+                                    {R"({"disable_by_batch_size": 8})", "disable_by_batch_size"},
+                                    {R"({"num_speculative_tokens": 0})", "num_speculative_tokens"},
+                                    {R"({"num_speculative_tokens": 33})", "num_speculative_tokens"},
+                                    {R"({"method": "eagle3"})", "is required"},
+                                    {R"({"method": "ngram", "model": "a/b"})", "is only for"},
+                                    {R"({"model": "a/b", "quantization": "int3"})", "'int3'"},
+                                    {R"({"revision": "v2"})", "needs a model"},
+                                    {"ngram", "--speculative-config"}}) {
+    const words flags = {"--speculative-config", text};
+    CHECK_THAT(refusal_of(flags), mentions(cause));
+  }
+}
+
+TEST_CASE("a step has room for drafts, as far as its slots can have any") {
+  const auto draft_rows = [](const words& flags) {
+    return planner(flags, {false, {1024 * mib, 4096 * mib}}).shape().limits.draft_rows;
+  };
+  CHECK(draft_rows({}) == max_step_draft_tokens);
+  CHECK(draft_rows({"--speculative-config", R"({"method": "none"})"}) == 0);
+  CHECK(draft_rows(
+            {"--max-num-seqs=2", "--speculative-config", R"({"num_speculative_tokens": 3})"}) == 6);
+}
+
 TEST_CASE("the last word on prefix caching wins") {
   const std::string on = "--enable-prefix-caching";
   const std::string off = "--no-enable-prefix-caching";
