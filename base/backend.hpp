@@ -87,7 +87,7 @@ public:
   virtual tensor_view allocate(int rows, int columns, number_type type) = 0;
   virtual std::unique_ptr<weight_matrix> load_matrix(const matrix_source& source) = 0;
   /// Matrices of one shape, type and quantization, for `mix_experts` or `linear_by_head`. All or
-  /// none have biases, and none has an `input_order`.
+  /// none have biases. Only experts may have an `input_order`, each its own.
   virtual std::unique_ptr<weight_matrix> load_experts(std::span<const matrix_source> sources) = 0;
   virtual std::unique_ptr<kv_storage> create_kv_storage(const kv_shape& shape, int blocks) = 0;
 

@@ -86,9 +86,9 @@ device_matrix::device_matrix(std::span<const matrix_source> sources, uploader& l
       memory_(make_device_array<std::byte>(count_ * weights_.matrix_bytes(), "the weights")) {
   weights_.data = memory_.get();
   if (weights_.is_packed()) {
-    const std::span<const int> order = sources[0].input_order();
-    upload_order(order, link);
-    weights_.room = scratch.room_for(static_cast<int>(order.size()));
+    upload_orders(sources, link);
+    // For the inputs of experts, the mixer has room of its own.
+    weights_.room = scratch.room_for(order_ != nullptr && count_ == 1 ? weights_.columns : 0);
   }
   const int rows = weights().rows;
   for (int i = 0; i < count_; ++i) {
@@ -111,21 +111,26 @@ device_matrix::device_matrix(std::span<const matrix_source> sources, uploader& l
   }
 }
 
-void device_matrix::upload_order(std::span<const int> input_order, uploader& link) {
-  if (input_order.empty()) {
+void device_matrix::upload_orders(std::span<const matrix_source> sources, uploader& link) {
+  if (std::ranges::all_of(sources, [](const auto& each) { return each.input_order().empty(); })) {
     return;
   }
   const int inputs = weights_.columns;
-  TROUPE_ASSERT(count_ == 1 && std::ssize(input_order) == inputs);
-  std::vector<int> both_ways(2 * input_order.size());
-  for (int column = 0; column < inputs; ++column) {
-    both_ways[column] = input_order[column];
-    both_ways.at(inputs + input_order[column]) = column;
+  const std::size_t one_way = sources.size() * inputs;
+  std::vector<int> both_ways(2 * one_way);
+  for (int i = 0; i < count_; ++i) {
+    const std::span<const int> order = sources[i].input_order();
+    TROUPE_ASSERT(order.empty() || std::ssize(order) == inputs);
+    for (int column = 0; column < inputs; ++column) {
+      const int input = order.empty() ? column : order[column];
+      both_ways[i * inputs + column] = input;
+      both_ways.at(one_way + i * inputs + input) = column;
+    }
   }
   order_ = make_device_array<int>(both_ways.size(), "the weights");
   link.upload<int>(order_.get(), both_ways);
   weights_.input_of_column = order_.get();
-  weights_.column_of_input = order_.get() + inputs;
+  weights_.column_of_input = order_.get() + one_way;
 }
 
 }  // namespace troupe::gpu

@@ -19,7 +19,7 @@ public:
   product_finish finish(activation function) const { return {bias_.get(), function, gated_}; }
 
 private:
-  void upload_order(std::span<const int> input_order, uploader& link);
+  void upload_orders(std::span<const matrix_source> sources, uploader& link);
 
   int count_;
   bool gated_;

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/assert.hpp"
+#include "gpu/check.hpp"
 #include "gpu/device_matrix.hpp"
 
 namespace troupe::gpu {
@@ -19,7 +20,7 @@ expert_mixer::expert_mixer(cudaStream_t stream, const step_limits& limits, int* 
       tiles_(make_device_array<row_group>(max_tiles_, "a step")) {}
 
 void expert_mixer::mix(tensor_view out, tensor_view in, tensor_view routes,
-                       const expert_params& experts) const {
+                       const expert_params& experts) {
   const auto& up = static_cast<const device_matrix&>(*experts.up);
   const auto& down = static_cast<const device_matrix&>(*experts.down);
   const int choices = routes.columns / 2;
@@ -38,8 +39,7 @@ void expert_mixer::mix(tensor_view out, tensor_view in, tensor_view routes,
   enqueue(stream_, blend_job{out, routes, experts.results, places_.get(), experts.has_shared});
 }
 
-void expert_mixer::multiply_by_head(tensor_view out, tensor_view in,
-                                    const weight_matrix& heads) const {
+void expert_mixer::multiply_by_head(tensor_view out, tensor_view in, const weight_matrix& heads) {
   const auto& stack = static_cast<const device_matrix&>(heads);
   const int count = stack.count();
   const int height = tile_rows_for(in.rows);
@@ -66,12 +66,30 @@ tile_table expert_mixer::tiles_for(int rows, int choices, int experts_here) cons
   return {tiles_.get(), count, height};
 }
 
-void expert_mixer::multiply(const grouped_job& job) const {
+void expert_mixer::multiply(const grouped_job& job) {
   if (job.all.is_regular()) {
-    enqueue_tiled(stream_, job);
+    enqueue_tiled(stream_, with_inputs_in_order(job));
   } else {
     enqueue_plain(stream_, job);
   }
+}
+
+grouped_job expert_mixer::with_inputs_in_order(grouped_job job) {
+  if (job.all.weights.input_of_column == nullptr) {
+    return job;
+  }
+  TROUPE_ASSERT(!job.is_by_turns);
+  const tensor_view in = job.all.in;
+  if (in.columns > reordered_.view.columns) {
+    check(cudaStreamSynchronize(stream_), "warm up");
+    reordered_ = {};
+    reordered_ = {max_pairs_, in.columns, in.type, "a step"};
+  }
+  const tensor_view in_order{reordered_.view.data, max_pairs_, in.columns, in.type};
+  enqueue(stream_, reorder_job{in_order, job});
+  job.all.in = in_order;
+  job.input_rows = nullptr;
+  return job;
 }
 
 }  // namespace troupe::gpu

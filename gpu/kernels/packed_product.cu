@@ -264,6 +264,10 @@ constexpr int blocks_per_tile(const grouped_job& job) {
   return divide_up(job.tiles.rows, Tiling::rows) * divide_up(job.all.weights.rows, Tiling::sums);
 }
 
+__device__ row_group group_of_tile(const grouped_job& job, int tile) {
+  return job.tiles.groups != nullptr ? job.tiles.groups[tile] : row_group{.rows = job.all.in.rows};
+}
+
 struct own_tile {
   row_group group;  ///< Without rows if the block is left over.
   int first_row = 0;
@@ -273,8 +277,7 @@ struct own_tile {
 template <class Tiling>
 __device__ own_tile find_tile(const grouped_job& job) {
   const int blocks = blocks_per_tile<Tiling>(job);
-  const row_group group = job.tiles.groups != nullptr ? job.tiles.groups[block_index() / blocks]
-                                                      : row_group{.rows = job.all.in.rows};
+  const row_group group = group_of_tile(job, block_index() / blocks);
   if (group.rows == 0) {
     return {};
   }
@@ -359,19 +362,18 @@ void launch_tiles(cudaStream_t stream, const grouped_job& products) {
                     splits ? stretch : slices});
 }
 
-struct reorder_job {
-  tensor_view out;
-  tensor_view in;
-  const int* input_of_column;
-};
-
 __global__ void reorder_inputs(reorder_job job) {
-  auto* out = static_cast<std::uint16_t*>(job.out.slice(block_index(), 1).data);
-  const auto* in = static_cast<const std::uint16_t*>(job.in.slice(block_index(), 1).data);
-  if (const int column = static_cast<int>(blockIdx.y) * tile_threads + thread_index();
-      column < job.in.columns) {
-    out[column] = in[job.input_of_column[column]];
+  const grouped_job& products = job.products;
+  const row_group group = group_of_tile(products, block_index() / products.tiles.rows);
+  const int row = block_index() - group.first_tile * products.tiles.rows;
+  const int column = static_cast<int>(blockIdx.y) * tile_threads + thread_index();
+  if (row >= group.rows || column >= job.out.columns) {
+    return;
   }
+  const tensor_view from = products.all.in.slice(products.input_row(group, row), 1);
+  const int input = products.all.weights.matrix(group.matrix).input_of_column[column];
+  static_cast<std::uint16_t*>(job.out.slice(group.first_row + row, 1).data)[column] =
+      static_cast<const std::uint16_t*>(from.data)[input];
 }
 
 void enqueue_in_order(cudaStream_t stream, const product_job& job) {
@@ -380,6 +382,12 @@ void enqueue_in_order(cudaStream_t stream, const product_job& job) {
 }
 
 }  // namespace
+
+void enqueue(cudaStream_t stream, const reorder_job& job) {
+  const tile_table& tiles = job.products.tiles;
+  const dim3 blocks(tiles.count * tiles.rows, divide_up(job.out.columns, tile_threads));
+  launch(reorder_inputs, {blocks, tile_threads}, stream, job);
+}
 
 void enqueue_packed(cudaStream_t stream, const grouped_job& job) {
   if (job.tiles.rows == 8) {
@@ -399,10 +407,10 @@ void enqueue_packed(cudaStream_t stream, const product_job& job) {
   }
   for (int first = 0; first < job.in.rows; first += reordered_rows) {
     const int rows = std::min(int{reordered_rows}, job.in.rows - first);
+    const product_job part{job.out.slice(first, rows), job.in.slice(first, rows), weights};
     const tensor_view reordered{weights.room.reordered, rows, job.in.columns, job.in.type};
-    launch(reorder_inputs, {dim3(rows, divide_up(job.in.columns, tile_threads)), tile_threads},
-           stream, reorder_job{reordered, job.in.slice(first, rows), weights.input_of_column});
-    enqueue_in_order(stream, {job.out.slice(first, rows), reordered, weights, job.finish});
+    enqueue(stream, reorder_job{reordered, grouped_job{part, {nullptr, rows, 1}}});
+    enqueue_in_order(stream, {part.out, reordered, weights, job.finish});
   }
 }
 

@@ -82,6 +82,13 @@ struct grouped_job {
   }
 };
 
+/// Puts the 16-bit inputs of each group into the order of its matrix's columns. Like the products'
+/// output, `out` has the groups' rows.
+struct reorder_job {
+  tensor_view out;
+  grouped_job products;
+};
+
 /// Completes sums that cuBLASLt made.
 struct finish_job {
   tensor_view out;
@@ -101,11 +108,12 @@ struct compare_job {
   int* differs;
 };
 
+void enqueue(cudaStream_t stream, const reorder_job& job);
 void enqueue(cudaStream_t stream, const finish_job& job);
 void enqueue(cudaStream_t stream, const noise_job& job);
 void enqueue(cudaStream_t stream, const compare_job& job);
 
-/// These take regular jobs only.
+/// These take regular jobs only. The inputs of a grouped one have been through any `reorder_job`.
 void enqueue_tiled(cudaStream_t stream, const product_job& job);
 void enqueue_tiled(cudaStream_t stream, const grouped_job& job);
 

@@ -24,7 +24,8 @@ struct packed_room {
 /// type is that in which it multiplies.
 struct weights_view : tensor_view {
   strip_layout layout;
-  const int* input_of_column = nullptr;  ///< Null if they are the same.
+  // Null if inputs and columns are the same. The orders of several matrices lie end to end.
+  const int* input_of_column = nullptr;
   const int* column_of_input = nullptr;
   packed_room room;
 
@@ -44,6 +45,10 @@ struct weights_view : tensor_view {
   constexpr weights_view matrix(int index) const {
     weights_view other = *this;
     other.data = static_cast<std::byte*>(data) + index * matrix_bytes();
+    if (input_of_column != nullptr) {
+      other.input_of_column += index * columns;
+      other.column_of_input += index * columns;
+    }
     return other;
   }
 };

@@ -147,17 +147,19 @@ TEST_CASE("a row of a wide matrix has the bits that it has in a narrow one") {
 }
 
 TEST_CASE("quantized experts with biases give the bits of their matrices, in tiles of any height") {
-  const int rows = GENERATE(3, 300);
+  const int rows = GENERATE(3, 21, 300);
+  // Then the experts of a stack differ in their order of inputs.
+  const bool shuffles = rows == 21;
   constexpr int experts = 2;
   constexpr auto type = number_type::bf16;
   constexpr auto function = activation::clamped_swiglu;
   std::vector<matrix_source> ups;
   std::vector<matrix_source> downs;
   for (int expert = 0; expert < experts; ++expert) {
-    ups.push_back(matrix_of("MXFP4", 2 * 72, 520, type, expert));
+    ups.push_back(matrix_of("MXFP4", 2 * 72, 520, type, expert, shuffles && expert == 1));
     ups.back().gated = true;
     ups.back().bias = random_table(1, 2 * 72, expert, 9).values;
-    downs.push_back(matrix_of("Q3_K", 20, 72, type, expert));
+    downs.push_back(matrix_of("Q3_K", 20, 72, type, expert, shuffles && expert == 0));
     downs.back().bias = random_table(1, 20, expert).values;
   }
   step_limits limits = cacheless_limits(rows, 1, rows);
