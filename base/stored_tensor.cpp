@@ -1,5 +1,6 @@
 #include "base/stored_tensor.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
