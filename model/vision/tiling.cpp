@@ -123,8 +123,8 @@ std::vector<picture> cut_tiles(const tiling& settings, const tile_plan& plan, pi
 
 std::string prompt_text(const tiling& settings, const tile_plan& plan, std::string_view token) {
   std::string piece;
-  for (auto left = plan.piece.pixels() / settings.token_side / settings.token_side; left > 0;
-       --left) {
+  const int side = settings.token_side;
+  for (int left = (plan.piece.width / side) * (plan.piece.height / side); left > 0; --left) {
     piece += token;
   }
   if (std::holds_alternative<whole_image>(settings.rule)) {

@@ -26,7 +26,7 @@ struct whole_image {
 /// How an image becomes the pieces that a vision tower takes.
 struct tiling {
   std::variant<square_tiles, whole_image> rule;
-  int token_side = 0;  ///< In pixels. A piece's sides are multiples of it.
+  int token_side = 0;  ///< In pixels. What a piece has beyond whole tokens is not seen.
   resize_filter filter = resize_filter::bicubic;
   /// A byte becomes byte * factor - offset.
   std::array<double, color_channels> factors{};

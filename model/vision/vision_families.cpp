@@ -69,10 +69,11 @@ vision_spec siglip_tiles(const config& model, const processor_settings& processo
                    .image_token = model.integer("image_token_id", 128257)};
   const int side = vision.size("image_size", 224);
   const int token_side = spec.patch_side * spec.merged_side;
-  if (side % token_side != 0 || side > max_piece_pixels / side) {
+  // The 2.2B models have 27 patches of 14 in 384 pixels, and never see the last 6.
+  if (side < token_side || side % token_side >= spec.patch_side || side > max_piece_pixels / side) {
     throw vision.fault("image_size",
-                       fmt::format("must be a multiple of {}, and make at most {} pixels",
-                                   token_side, max_piece_pixels));
+                       fmt::format("must hold a multiple of {} patches, and make at most {} pixels",
+                                   spec.merged_side, max_piece_pixels));
   }
   spec.pieces = read_square_tiles(processor, side, token_side);
 

@@ -16,6 +16,7 @@ from vision_models import (
     conversations,
     data_url,
     expected,
+    gray_png,
     image_bytes,
     png_header,
     user,
@@ -109,6 +110,22 @@ def test_smolvlm_describes_a_picture_as_transformers_does():
         error = largest_error(server, SMOLVLM)
     print(f"{SMOLVLM}, --dtype float32: largest error {error:.1e}")
     assert error <= TOLERANCE
+
+
+@VARIANT
+def test_a_tile_may_have_a_margin_beyond_its_last_patch(tmp_path):
+    def answer(side):
+        model = write_smolvlm(tmp_path / str(side))
+        config = json.loads((model / "config.json").read_text())
+        config["vision_config"]["image_size"] = side
+        (model / "config.json").write_text(json.dumps(config))
+        unscaled = {"max_image_size": {"longest_edge": side}, "do_resize": False}
+        (model / "preprocessor_config.json").write_text(json.dumps(unscaled))
+        with serve(model) as server:
+            reply = chat(server, with_url(data_url(gray_png(side))))
+        return reply["prompt_token_ids"], scores(reply)
+
+    assert answer(34) == answer(30)
 
 
 def test_an_image_is_encoded_once_and_its_kv_answers_only_itself(qwen):

@@ -3,6 +3,7 @@
 import base64
 import json
 import struct
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -175,6 +176,16 @@ def data_url(file: bytes) -> str:
 def png_header(width: int, height: int) -> bytes:
     """All that it takes to count an image's tokens."""
     return b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", width, height)
+
+
+def gray_png(side: int) -> bytes:
+    """A square whose pixels follow from their places, so a smaller one is a corner of it."""
+    rows = b"".join(bytes([0, *(x * y % 256 for x in range(side))]) for y in range(side))
+    header = b"IHDR" + struct.pack(">IIB4x", side, side, 8)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in (header, b"IDAT" + zlib.compress(rows), b"IEND")
+    )
 
 
 def user(*parts: str) -> Json:
