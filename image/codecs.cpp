@@ -10,6 +10,10 @@ error damaged_image(std::string_view format, std::string_view cause) {
   return error(fmt::format("is a {} file that cannot be read: {}", format, excerpt(cause)));
 }
 
+error animated_image() {
+  return error("is an animation; send one of its frames");
+}
+
 picture lay_on_white(std::span<const std::uint8_t> rgba, picture_size size) {
   picture opaque(size);
   auto* into = opaque.bytes.data();

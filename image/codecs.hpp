@@ -27,6 +27,7 @@ extern const image_codec jpeg_codec;
 extern const image_codec webp_codec;
 
 error damaged_image(std::string_view format, std::string_view cause);
+error animated_image();
 
 /// From four bytes a pixel, of which the last is its opacity.
 picture lay_on_white(std::span<const std::uint8_t> rgba, picture_size size);

@@ -87,7 +87,11 @@ image_header read_header(std::string_view file) {
   }
   image_header header{{static_cast<int>(number(16)), static_cast<int>(number(20))}};
   for (std::size_t at = signature.size(); at + 8 <= file.size(); at += 12UL + number(at)) {
-    if (file.substr(at + 4, 4) == "eXIf") {
+    const std::string_view name = file.substr(at + 4, 4);
+    if (name == "acTL") {
+      throw animated_image();
+    }
+    if (name == "eXIf") {
       header.exif = file.substr(at + 8, number(at));
     }
   }

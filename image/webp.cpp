@@ -19,7 +19,7 @@ image_header read_header(std::string_view file) {
     throw damaged_image("WebP", "it has no sound header");
   }
   if (features.has_animation != 0) {
-    throw error("is an animation; send one of its frames");
+    throw animated_image();
   }
   image_header header{{features.width, features.height}};
   // A chunk is its name, its length, and its contents padded to an even length.

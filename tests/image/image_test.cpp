@@ -72,6 +72,10 @@ TEST_CASE("an image that is too large is refused by its header") {
 TEST_CASE("other formats and animations are refused by name") {
   CHECK_THAT(error_of([] { measure_image("GIF89a"); }), mentions("not a PNG, JPEG or WebP"));
   CHECK_THAT(error_of([] { measure_image(fixture("animation.webp")); }), mentions("animation"));
+  constexpr std::size_t after_header = 33;
+  std::string png = fixture("plain.png");
+  png.insert(after_header, std::string("\0\0\0\0acTL....", 12));
+  CHECK_THAT(error_of([&] { measure_image(png); }), mentions("animation"));
 }
 
 TEST_CASE("a damaged file is refused, or has the size that was measured") {
