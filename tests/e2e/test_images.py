@@ -105,10 +105,10 @@ def test_tensor_cores_stay_near_transformers(name, tmp_path):
 
 
 @pytest.mark.real_model
-def test_smolvlm_describes_a_picture_as_transformers_does():
+def test_smolvlm_describes_a_picture_as_transformers_does(report):
     with serve(SMOLVLM, *EXACT) as server:
         error = largest_error(server, SMOLVLM)
-    print(f"{SMOLVLM}, --dtype float32: largest error {error:.1e}")
+    report(f"{SMOLVLM}, --dtype float32: largest error {error:.1e}")
     assert error <= TOLERANCE
 
 
