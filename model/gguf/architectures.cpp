@@ -76,12 +76,16 @@ json rope_scaling(architecture_keys& keys, int pairs) {
 }
 
 /// What the architectures with rotary positions share.
-json rotary_model(architecture_keys& keys, const char* model_type) {
+json rotary_model(architecture_keys& keys, const char* model_type, bool may_be_partial = false) {
   const int hidden = keys.size("embedding_length");
   const int heads = keys.size("attention.head_count");
   const int context = keys.size("context_length");
   const int head_size = keys.size("attention.key_length", hidden / heads);
   keys.require("attention.value_length", head_size);
+  if (!may_be_partial) {
+    // The family would refuse it too, but only after this key has been held against a tensor.
+    keys.require("rope.dimension_count", head_size);
+  }
   const int rotated = keys.size("rope.dimension_count", head_size);
   return {
       {"model_type", model_type},
@@ -152,7 +156,7 @@ json qwen3_moe_config(architecture_keys& keys) {
 }
 
 json phi3_config(architecture_keys& keys) {
-  json model = rotary_model(keys, "phi3");
+  json model = rotary_model(keys, "phi3", /*may_be_partial=*/true);
   if (keys.integer("attention.sliding_window", 0) != 0) {
     model["sliding_window"] = keys.size("attention.sliding_window");
   }

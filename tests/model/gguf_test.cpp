@@ -190,7 +190,10 @@ TEST_CASE("what would change a GGUF model's mathematics is refused by name") {
     return refusal_of_changed("llama", text_of(key), count_entry(key, value));
   };
   CHECK_THAT(set("llama.attention.value_length", 32), mentions("value_length is 32"));
-  CHECK_THAT(set("llama.rope.dimension_count", 8), mentions("partial_rotary_factor"));
+  CHECK_THAT(set("llama.rope.dimension_count", 8), mentions("dimension_count is 8, but only 16"));
+  const std::string rotated = "phi3.rope.dimension_count";
+  CHECK_THAT(refusal_of_changed("phi3", text_of(rotated), count_entry(rotated, 2)),
+             mentions("numbers in the tensor 'rope_factors_short.weight'"));
   CHECK_THAT(set("llama.feed_forward_length", 64), mentions("blk.0.ffn_gate.weight has the shape"));
   CHECK_THAT(set("tokenizer.ggml.eos_token_id", 5000), mentions("eos_token_id is 5000"));
 
