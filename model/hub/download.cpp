@@ -45,25 +45,26 @@ std::uint64_t size_or_zero(const fs::path& path) {
   return failure ? 0 : size_bytes;
 }
 
-/// transformers fetches no modules, and without them an encoder would pool in the wrong way.
-bool knows_its_modules(const fs::path& snapshot) {
-  if (is_file(snapshot / module_list_name)) {
-    return std::ranges::all_of(module_file_names(snapshot),
-                               [&](const std::string& name) { return is_file(snapshot / name); });
-  }
-  const fs::path absent = snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
-  const config model = config::read(snapshot / "config.json");
-  return is_file(absent / module_list_name) || !is_encoder_family(model.text("model_type", "")) ||
-         is_classifier(model);
-}
-
 }  // namespace
 
 bool is_complete_snapshot(const fs::path& folder) {
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const std::vector<std::string> weights = weight_file_names(folder);
   return has("config.json") && has("tokenizer.json") && !weights.empty() &&
-         std::ranges::all_of(weights, has) && knows_its_modules(folder);
+         std::ranges::all_of(weights, has);
+}
+
+bool knows_its_modules(const model_cache& cache, const std::string& commit) {
+  const fs::path folder = cache.snapshot(commit);
+  if (is_file(folder / module_list_name)) {
+    return std::ranges::all_of(module_file_names(folder),
+                               [&](const std::string& name) { return is_file(folder / name); });
+  }
+  if (cache.is_known_absent(commit, module_list_name)) {
+    return true;
+  }
+  const config model = config::read(folder / "config.json");
+  return !is_encoder_family(model.text("model_type", "")) || is_classifier(model);
 }
 
 model_download::model_download(const hub_settings& settings, const model_reference& model,

@@ -15,6 +15,11 @@ namespace troupe {
 /// leave no record that an optional file does not exist, so those files cannot count.
 bool is_complete_snapshot(const std::filesystem::path& folder);
 
+/// Whether a complete snapshot has the modules of sentence-transformers, or can do without.
+/// transformers fetches none, and without them an encoder would pool in the wrong way. Throws
+/// `error` for a damaged config.json or modules.json.
+bool knows_its_modules(const model_cache& cache, const std::string& commit);
+
 /// Adds to the cache what it lacks of one commit of a model.
 class model_download {
 public:

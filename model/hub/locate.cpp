@@ -76,7 +76,7 @@ std::optional<fs::path> cached_gguf(std::string_view quant, const model_cache& c
 }
 
 std::optional<fs::path> cached_model(const model_cache& cache, const std::string& commit) {
-  if (is_complete_snapshot(cache.snapshot(commit))) {
+  if (is_complete_snapshot(cache.snapshot(commit)) && knows_its_modules(cache, commit)) {
     return cache.snapshot(commit);
   }
   const bool has_only_gguf = cache.is_known_absent(commit, single_weights_name) &&

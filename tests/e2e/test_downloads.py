@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import pty
+import shutil
 import signal
 import socket
 import ssl
@@ -101,6 +102,15 @@ def test_a_download_fills_the_standard_cache_and_the_next_start_asks_nobody(hub,
     start("--revision", commit)
     assert hub.requests == []
     assert {path: path.lstat().st_mtime_ns for path in cache.parent.rglob("*")} == before
+
+
+def test_a_cache_that_says_nothing_of_optional_files_needs_no_hub(hub, cache):
+    start()
+    shutil.rmtree(cache / ".no_exist")
+    hub.requests.clear()
+    start(HF_HUB_OFFLINE="1")
+    start()
+    assert hub.requests == []
 
 
 def test_a_mirror_serves_but_its_404_is_not_recorded_for_other_programs(hub, cache):

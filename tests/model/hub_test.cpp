@@ -110,6 +110,24 @@ TEST_CASE("a snapshot is complete only with every shard") {
   CHECK(is_complete_snapshot(folder.path()));
 }
 
+TEST_CASE("of cached models without modules, only an encoder needs word that there are none") {
+  const scratch_folder root;
+  const model_cache cache(root.path(), "acme/tiny");
+  const auto knows_with = [&](const std::string& name, const char* content) {
+    root.write("models--acme--tiny/snapshots/a/" + name, content);
+    return knows_its_modules(cache, "a");
+  };
+  CHECK(knows_with("config.json", R"({"model_type": "llama"})"));
+  CHECK(knows_with("config.json",
+                   R"({"model_type": "bert", "architectures": ["BertForSequenceClassification"]})"));
+  CHECK_FALSE(knows_with("config.json", R"({"model_type": "bert"})"));
+  cache.record_absent("a", "modules.json");
+  CHECK(knows_its_modules(cache, "a"));
+  CHECK_FALSE(
+      knows_with("modules.json", R"([{"type": "sentence_transformers.Pooling", "path": "p"}])"));
+  CHECK(knows_with("p/config.json", "{}"));
+}
+
 TEST_CASE("a folder is used as it is, or told what it lacks") {
   const scratch_folder folder;
   const auto refusal = [&] { return error_of([&] { locate(folder.path()); }); };
