@@ -249,6 +249,7 @@ void model_download::check_free_space(const std::vector<remote_file>& files) con
                                                  size_or_zero(cache_.blob(file.hash)));
     needed_bytes += file.size_bytes - std::min(present_bytes, file.size_bytes);
   }
+  fs::create_directories(snapshot_);  // No file comes before a GGUF file.
   std::error_code failure;
   const fs::space_info space = fs::space(snapshot_, failure);
   // Some network file systems report no capacity at all.

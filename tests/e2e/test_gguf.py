@@ -144,6 +144,13 @@ def test_a_repository_with_one_gguf_model_needs_no_quant(hub, repository, has_co
         assert ask(server, "A", 1).token_ids
 
 
+def test_a_file_larger_than_the_free_space_is_refused_at_once(hub, repository):
+    hub.publish(repository)
+    hub.every_reply = lambda reply: reply.headers.update({"X-Linked-Size": str(9 * 10**12)})
+    assert "more on disk" in refusal(f"{MODEL}:BF16")
+    assert not fetched(hub)
+
+
 def test_safetensors_win_over_a_gguf_that_is_cached(hub, tmp_path):
     hub.publish(with_second_model(tmp_path / "published"))
     with serve(f"{MODEL}:Q8_0"), serve(MODEL):
