@@ -106,14 +106,14 @@ std::vector<std::string> gguf_models_among(const std::vector<std::string>& files
   return models;
 }
 
-std::vector<std::string> gguf_models_in(const fs::path& folder) {
+std::vector<std::string> gguf_models_in(const fs::path& folder, int max_depth) {
   std::vector<std::string> files;
   std::error_code failure;
   for (fs::recursive_directory_iterator
            it(folder, fs::directory_options::skip_permission_denied, failure),
        end;
        !failure && it != end; it.increment(failure)) {
-    if (it.depth() > 0) {
+    if (it.depth() >= max_depth) {
       it.disable_recursion_pending();
     }
     if (is_file(it->path())) {

@@ -15,8 +15,8 @@ std::vector<std::string> gguf_part_names(const std::string& name);
 /// Those of `files` that are a GGUF model or its first part, in order. Not projectors for images.
 std::vector<std::string> gguf_models_among(const std::vector<std::string>& files);
 
-/// The same of the files in `folder` and the folders right inside it, by their relative names.
-std::vector<std::string> gguf_models_in(const std::filesystem::path& folder);
+/// The same of the files in `folder` and up to `max_depth` folders below, by their relative names.
+std::vector<std::string> gguf_models_in(const std::filesystem::path& folder, int max_depth = 1);
 
 /// The only one of `models` that `quant` names, in any case: by the end of its name or else by a
 /// part of it. An empty `quant` names all.

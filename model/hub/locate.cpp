@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
@@ -69,7 +70,8 @@ std::optional<fs::path> cached_adapter(const model_cache& cache, const std::stri
 std::optional<fs::path> cached_gguf(std::string_view quant, const model_cache& cache,
                                     const std::string& commit) {
   const fs::path folder = cache.snapshot(commit);
-  const auto first = find_gguf(gguf_models_in(folder), quant);
+  // The hub lists files at any depth.
+  const auto first = find_gguf(gguf_models_in(folder, std::numeric_limits<int>::max()), quant);
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const bool is_complete = first && std::ranges::all_of(gguf_part_names(*first), has);
   return is_complete ? std::optional(folder / *first) : std::nullopt;

@@ -124,6 +124,15 @@ def test_a_quant_fetches_only_its_parts_and_then_needs_no_hub(hub, repository):
     assert "not fully cached" in refusal(f"{MODEL}:Q8_0", env={"HF_HUB_OFFLINE": "1"})
 
 
+def test_a_file_deep_in_a_repository_is_found_in_the_cache(hub, repository):
+    (repository / "a/b").mkdir(parents=True)
+    with_second_model(repository / "a/b")
+    hub.publish(repository)
+    for env in ({}, {"HF_HUB_OFFLINE": "1"}):
+        with serve(f"{MODEL}:Q8_0", env=env):
+            assert fetched(hub) == ["a/b/tiny-Q8_0.gguf"]
+
+
 def test_a_missing_part_is_fetched_again(hub, repository, tmp_path):
     hub.publish(repository)
     with serve(f"{MODEL}:BF16"):
