@@ -119,7 +119,7 @@ TEST_CASE("of cached models without modules, only an encoder needs word that the
   };
   CHECK(knows_with("config.json", R"({"model_type": "llama"})"));
   CHECK(knows_with("config.json",
-                   R"({"model_type": "bert", "architectures": ["BertForSequenceClassification"]})"));
+                   R"({"model_type":"bert","architectures":["BertForSequenceClassification"]})"));
   CHECK_FALSE(knows_with("config.json", R"({"model_type": "bert"})"));
   cache.record_absent("a", "modules.json");
   CHECK(knows_its_modules(cache, "a"));
