@@ -251,7 +251,7 @@ void add_pooling_flags(CLI::App& serve, pooling_options& pooling) {
     add_value(serve, flag, "WORD", help,
               [&pooling, flag](const std::string& text) { parse_task_flag(flag, text, pooling); });
   };
-  add_task("--runner", "generate, or pooling for embeddings and scores [as the model's files say]");
+  add_task("--runner", "generate, or pooling for embeddings and scores [only encoders pool]");
   add_task("--convert", "embed serves any model's hidden states as embeddings");
   add_task("--task", "The older name for both: generate, embed or score");
   add_value(serve, "--pooler-config,--override-pooler-config", "JSON",
@@ -334,6 +334,7 @@ void complete(serve_options& options) {
   }
   check_adapter_options(options.adapters, options.served_names);
   options.capacity.adapters = options.adapters.limits();
+  options.model.is_asked_to_pool = options.pooling.asks_to_pool();
   auto& keys = options.server.api_keys;
   if (std::ranges::find(keys, "") != keys.end()) {
     throw error("--api-key is empty; give a key, or leave the flag out to serve without one");

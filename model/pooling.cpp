@@ -21,8 +21,7 @@ std::string architecture_of(const config& model) {
 }
 
 /// Gives `generate`, `embed` or `classify`.
-model_task resolve_task(const model_spec& spec, const config& model, bool has_modules,
-                        model_task asked) {
+model_task resolve_task(const model_spec& spec, const config& model, model_task asked) {
   const std::string architecture = architecture_of(model);
   if (asked == model_task::generate && spec.encoder) {
     throw model.fault("model_type",
@@ -33,6 +32,9 @@ model_task resolve_task(const model_spec& spec, const config& model, bool has_mo
   }
   if (asked != model_task::automatic && asked != model_task::pool) {
     return asked;
+  }
+  if (asked == model_task::automatic && !spec.encoder) {
+    return model_task::generate;
   }
   if (is_classifier(model)) {
     return model_task::classify;
@@ -47,8 +49,7 @@ model_task resolve_task(const model_spec& spec, const config& model, bool has_mo
                                   "the model without it",
                                   in_quotes(architecture)));
   }
-  return spec.encoder || has_modules || asked == model_task::pool ? model_task::embed
-                                                                  : model_task::generate;
+  return model_task::embed;
 }
 
 /// sentence-transformers has kept the function's name in three places.
@@ -115,14 +116,14 @@ bool is_classifier(const config& model) {
 
 void choose_pooling(model_spec& spec, const config& model, const std::optional<fs::path>& folder,
                     const pooling_options& options) {
-  const bool has_modules = folder && is_file(*folder / module_list_name);
-  const model_task task = resolve_task(spec, model, has_modules, options.task);
+  const model_task task = resolve_task(spec, model, options.task);
   if (task == model_task::generate) {
     if (options.has_settings()) {
       throw error("--pooler-config is for a model that pools; add --runner pooling");
     }
     return;
   }
+  const bool has_modules = folder && is_file(*folder / module_list_name);
   if (!spec.encoder && !model.flag("is_causal", true)) {
     throw model.fault("is_causal", "is false, which is not supported in a decoder");
   }

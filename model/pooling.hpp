@@ -8,7 +8,8 @@
 
 namespace troupe {
 
-/// `pool` takes a model's classifier if it has one; `embed` leaves that out.
+/// `automatic` has an encoder pool and a decoder generate, whatever other files it has. `pool`
+/// takes a model's classifier if it has one; `embed` leaves that out.
 enum class model_task { automatic, generate, pool, embed, classify };
 
 /// The flags. What is absent follows from the model's files.
@@ -18,6 +19,7 @@ struct pooling_options {
   std::optional<bool> activates;  ///< Whether vectors are normalized, and scores get their sigmoid.
   std::optional<int> dimensions;
 
+  bool asks_to_pool() const { return task != model_task::automatic && task != model_task::generate; }
   bool has_settings() const { return kind || activates || dimensions; }
 };
 

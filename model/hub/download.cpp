@@ -45,25 +45,28 @@ std::uint64_t size_or_zero(const fs::path& path) {
   return failure ? 0 : size_bytes;
 }
 
-/// transformers fetches no modules, and without them an encoder would pool in the wrong way.
+bool needs_modules(const fs::path& snapshot, bool is_asked_to_pool) {
+  return is_asked_to_pool ||
+         is_encoder_family(config::read(snapshot / "config.json").text("model_type", ""));
+}
+
+/// transformers fetches no modules, and without them a model would pool in the wrong way.
 bool knows_its_modules(const fs::path& snapshot) {
   if (is_file(snapshot / module_list_name)) {
     return std::ranges::all_of(module_file_names(snapshot),
                                [&](const std::string& name) { return is_file(snapshot / name); });
   }
   const fs::path absent = snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
-  const config model = config::read(snapshot / "config.json");
-  return is_file(absent / module_list_name) || !is_encoder_family(model.text("model_type", "")) ||
-         is_classifier(model);
+  return is_file(absent / module_list_name) || is_classifier(config::read(snapshot / "config.json"));
 }
 
 }  // namespace
 
-bool is_complete_snapshot(const fs::path& folder) {
+bool is_complete_snapshot(const fs::path& folder, bool is_asked_to_pool) {
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const std::vector<std::string> weights = weight_file_names(folder);
   return has("config.json") && has("tokenizer.json") && !weights.empty() &&
-         std::ranges::all_of(weights, has) && knows_its_modules(folder);
+         std::ranges::all_of(weights, has) && (!needs_modules(folder, is_asked_to_pool) || knows_its_modules(folder));
 }
 
 model_download::model_download(const hub_settings& settings, const model_reference& model,
@@ -79,11 +82,11 @@ fs::path model_download::run(const support_check& check_support) {
   for (const char* name : optional_files) {
     fetch_text_file(name);
   }
-  fetch_sentence_modules();
   constexpr std::string_view way_out = "choose a copy of the model that has one";
   if (!fetch_text_file("config.json")) {
     throw lacks("config.json", way_out);
   }
+  fetch_sentence_modules();
   const bool has_tokenizer = fetch_text_file("tokenizer.json");
   // If the family is unsupported, a copy with a tokenizer would not help.
   check_support(snapshot_);
@@ -170,7 +173,9 @@ bool model_download::fetch_text_file(const std::string& name) {
 }
 
 void model_download::fetch_sentence_modules() {
-  if (!is_file(snapshot_ / module_list_name) && !look_up(module_list_name)) {
+  // The cache notes that there are none, which lets a later start pool without the hub.
+  const bool has_modules = is_file(snapshot_ / module_list_name) || look_up(module_list_name);
+  if (!has_modules || !needs_modules(snapshot_, model_.is_asked_to_pool)) {
     return;
   }
   fetch_text_file(sentence_settings_name);

@@ -12,8 +12,9 @@
 namespace troupe {
 
 /// Whether a snapshot has config.json, tokenizer.json and all its weights. Other programs often
-/// leave no record that an optional file does not exist, so those files cannot count.
-bool is_complete_snapshot(const std::filesystem::path& folder);
+/// leave no record that an optional file does not exist, so those files cannot count, but for
+/// the modules of a model that pools.
+bool is_complete_snapshot(const std::filesystem::path& folder, bool is_asked_to_pool = false);
 
 /// Adds to the cache what it lacks of one commit of a model.
 class model_download {

@@ -11,6 +11,7 @@ struct model_reference {
   std::string revision = "main";
   /// The file that no such repository is without. If there is none, the hub lists the files.
   std::string config_name = "config.json";
+  bool is_asked_to_pool = false;  ///< A decoder then needs its modules, as an encoder always does.
 };
 
 /// Is given a model's folder, and throws if the model cannot be served.

@@ -217,6 +217,7 @@ PROMPTED: dict[str, Json] = {
     },
     "sentence_bert_config.json": {"max_seq_length": 64, "do_lower_case": True},
 }
+POOL_FLAGS = ("--runner", "pooling")
 MEAN_FLAGS = (
     "--convert",
     "embed",
@@ -228,7 +229,7 @@ EMBEDDERS = {
     "bert-mean": PoolingModel("bert", "mean_tokens", files=PROMPTED),
     "bert-cls-dense": PoolingModel("bert", "cls_token", has_dense=True),
     "xlmr-max": PoolingModel("xlm-roberta", "max_tokens", normalizes=False, is_bare=False),
-    "qwen3-last": PoolingModel("qwen3", "lasttoken"),
+    "qwen3-last": PoolingModel("qwen3", "lasttoken", flags=POOL_FLAGS),
     # sentence-transformers takes the mean, and does not normalize, where a model has no modules.
     "granite-flags": PoolingModel(
         "granite", is_bare=False, flags=MEAN_FLAGS, config={"architectures": ["GraniteModel"]}
@@ -239,5 +240,5 @@ RAW = {"sentence_transformers": {"activation_fn": "torch.nn.modules.linear.Ident
 RERANKERS = {
     "bert-pairs": PoolingModel("bert", is_classifier=True, is_bare=False),
     "roberta-pairs": PoolingModel("roberta", is_classifier=True, is_bare=False, config=RAW),
-    "llama-pairs": PoolingModel("llama", is_classifier=True, is_bare=False),
+    "llama-pairs": PoolingModel("llama", is_classifier=True, is_bare=False, flags=POOL_FLAGS),
 }

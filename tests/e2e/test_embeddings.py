@@ -11,7 +11,7 @@ import pytest
 
 import pooling_models as cases
 from mock_hub import MODEL, mock_hub
-from pooling_models import EMBEDDERS, QUERY, RERANKERS, TEXTS
+from pooling_models import EMBEDDERS, POOL_FLAGS, QUERY, RERANKERS, TEXTS
 from server import eventually, refusal, serve
 from tiny_model import BOS, EOS, VOCABULARY, write_json, write_weights
 from variants import sanitizing_only
@@ -76,7 +76,7 @@ def test_vectors_are_those_of_sentence_transformers(name, backend, folders, repo
 @pytest.mark.parametrize("name", sanitizing_only(["bert-pairs"], RERANKERS))
 def test_scores_of_whole_and_cut_pairs_are_those_of_transformers(name, backend, folders, report):
     errors = []
-    with backend.serve(folders[name], *EXACT) as server:
+    with backend.serve(folders[name], *EXACT, *RERANKERS[name].flags) as server:
         for case in EXPECTED[name][: 2 if backend.flags else None]:
             cut = {"truncate_prompt_tokens": case["kept"]}
             reply = server.call("/v1/score", text_1=QUERY, text_2=TEXTS, **cut)
@@ -178,7 +178,8 @@ def test_an_encoder_takes_nothing_from_the_cache(embedder):
 
 
 def test_last_token_pooling_is_chunked_and_cached_with_the_same_bits(folders):
-    with serve(folders["qwen3-last"], *EXACT, "--max-num-batched-tokens", 7) as server:
+    flags = (*EXACT, *POOL_FLAGS, "--max-num-batched-tokens", 7)
+    with serve(folders["qwen3-last"], *flags) as server:
         cold, warm = (server.call("/v1/embeddings", input=TEXTS[3]) for _ in range(2))
     assert cold["timings"]["steps"] > 5 and cold["data"] == warm["data"]
     cached = warm["usage"]["prompt_tokens_details"]["cached_tokens"]
@@ -344,3 +345,24 @@ def test_a_download_has_the_modules_though_the_cache_had_the_rest(folders, tmp_p
             with serve(MODEL, *EXACT, env=env) as server:
                 assert gap(embed(server, TEXTS), EXPECTED[name][0]["vectors"]) < TOLERANCE
             next(tmp_path.rglob("snapshots/*/modules.json")).unlink()
+
+
+@pytest.mark.parametrize("name", ["qwen3-last", "llama-pairs"])
+def test_a_decoder_generates_though_it_has_modules_or_a_classifier(name, tmp_path):
+    model = replace((EMBEDDERS | RERANKERS)[name], config={"tie_word_embeddings": True})
+    with serve(model.write(tmp_path)) as server:
+        assert server.complete("a", max_tokens=1)["usage"]["completion_tokens"] == 1
+        assert "--runner pooling" in complaint(server, "/v1/score", text_1="a", text_2="b")
+
+
+def test_a_decoders_modules_are_downloaded_only_once_it_is_to_pool(tmp_path):
+    model = replace(EMBEDDERS["qwen3-last"], has_dense=True, config={"tie_word_embeddings": True})
+    cache = tmp_path / "cache"
+    with mock_hub() as hub:
+        hub.publish(model.write(tmp_path / "model"))
+        env = {"HF_HUB_CACHE": str(cache), "HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": None}
+        with serve(MODEL, env=env) as server:
+            server.complete("a", max_tokens=1)
+        assert not list(cache.rglob("snapshots/*/modules.json"))
+        with serve(MODEL, *POOL_FLAGS, env=env) as server:
+            assert embed(server, "a").shape == (1, cases.DENSE_WIDTHS[-1])

@@ -105,7 +105,7 @@ TEST_CASE("a snapshot is complete only with every shard") {
   folder.write("model.safetensors.index.json", R"({"weight_map":{"a":"1","b":"2"}})");
   for (const char* name : {"config.json", "tokenizer.json", "1", "2"}) {
     CHECK_FALSE(is_complete_snapshot(folder.path()));
-    folder.write(name, "");
+    folder.write(name, "{}");
   }
   CHECK(is_complete_snapshot(folder.path()));
 }
