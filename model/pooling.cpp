@@ -127,6 +127,10 @@ void choose_pooling(model_spec& spec, const config& model, const std::optional<f
   if (!spec.encoder && !model.flag("is_causal", true)) {
     throw model.fault("is_causal", "is false, which is not supported in a decoder");
   }
+  // The code of embedders such as gte-Qwen2 attends both ways, and their configs do not say so.
+  if (has_modules && model.section("auto_map").has("AutoModel")) {
+    throw model.fault("auto_map", "names code of the model's own, which is not supported");
+  }
   pooling_spec pooling{.rules = {.kind = spec.encoder ? pooling_kind::first : pooling_kind::last,
                                  .sees_ahead = spec.encoder.has_value(),
                                  .token_types = spec.encoder ? spec.encoder->token_types : 0},

@@ -310,6 +310,7 @@ def test_a_route_for_another_kind_of_model_says_what_this_one_is_for(embedder, r
     [
         ("bert-mean", {"position_embedding_type": "relative_key"}, (), "relative_key"),
         ("bert-mean", {"architectures": ["BertForTokenClassification"]}, (), "ForTokenClass"),
+        ("qwen3-last", {"auto_map": {"AutoModel": "own.Model"}}, POOL_FLAGS, "auto_map"),
         ("bert-pairs", {"id2label": {"0": "a", "1": "b"}}, (), "has 2 labels"),
         ("bert-pairs", {"sbert_ce_default_activation_function": "torch.nn.ReLU"}, (), "ReLU"),
         ("bert-mean", {}, ("--runner", "generate"), "cannot generate"),
