@@ -19,7 +19,9 @@ struct pooling_options {
   std::optional<bool> activates;  ///< Whether vectors are normalized, and scores get their sigmoid.
   std::optional<int> dimensions;
 
-  bool asks_to_pool() const { return task != model_task::automatic && task != model_task::generate; }
+  bool asks_to_pool() const {
+    return task != model_task::automatic && task != model_task::generate;
+  }
   bool has_settings() const { return kind || activates || dimensions; }
 };
 

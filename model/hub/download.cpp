@@ -57,7 +57,8 @@ bool knows_its_modules(const fs::path& snapshot) {
                                [&](const std::string& name) { return is_file(snapshot / name); });
   }
   const fs::path absent = snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
-  return is_file(absent / module_list_name) || is_classifier(config::read(snapshot / "config.json"));
+  return is_file(absent / module_list_name) ||
+         is_classifier(config::read(snapshot / "config.json"));
 }
 
 }  // namespace
@@ -66,7 +67,8 @@ bool is_complete_snapshot(const fs::path& folder, bool is_asked_to_pool) {
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const std::vector<std::string> weights = weight_file_names(folder);
   return has("config.json") && has("tokenizer.json") && !weights.empty() &&
-         std::ranges::all_of(weights, has) && (!needs_modules(folder, is_asked_to_pool) || knows_its_modules(folder));
+         std::ranges::all_of(weights, has) &&
+         (!needs_modules(folder, is_asked_to_pool) || knows_its_modules(folder));
 }
 
 model_download::model_download(const hub_settings& settings, const model_reference& model,

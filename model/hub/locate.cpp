@@ -75,7 +75,8 @@ std::optional<fs::path> cached_gguf(std::string_view quant, const model_cache& c
   return is_complete ? std::optional(folder / *first) : std::nullopt;
 }
 
-std::optional<fs::path> cached_model(bool is_asked_to_pool, const model_cache& cache, const std::string& commit) {
+std::optional<fs::path> cached_model(bool is_asked_to_pool, const model_cache& cache,
+                                     const std::string& commit) {
   if (is_complete_snapshot(cache.snapshot(commit), is_asked_to_pool)) {
     return cache.snapshot(commit);
   }
@@ -171,7 +172,8 @@ fs::path locate_model(const model_reference& model, const support_check& check_s
         model.name.substr(colon + 1));
   }
   check_hub_reference(model, failure);
-  return locate_on_hub(model, std::bind_front(cached_model, model.is_asked_to_pool), std::bind_front(download_model, model, check_support));
+  return locate_on_hub(model, std::bind_front(cached_model, model.is_asked_to_pool),
+                       std::bind_front(download_model, model, check_support));
 }
 
 fs::path locate_adapter(const std::string& name) {
