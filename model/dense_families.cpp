@@ -45,6 +45,15 @@ model_spec llama(const config& model) {
   return with_mlp_bias(model);
 }
 
+model_spec wrapped_llama(const config& model) {
+  return with_mlp_bias(model, {.layers = 32,
+                               .hidden_size = 4096,
+                               .heads = 32,
+                               .feed_forward_size = 11'008,
+                               .embedding_rows = 32'000,
+                               .max_positions = 2048});
+}
+
 model_spec qwen2(const config& model) {
   return as_qwen2(llama_like(model), model);
 }

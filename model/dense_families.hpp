@@ -8,6 +8,8 @@
 namespace troupe {
 
 model_spec llama(const config& model);
+/// As a `text_config`, which transformers writes without the sizes of Llama 7B.
+model_spec wrapped_llama(const config& model);
 model_spec qwen2(const config& model);
 model_spec qwen2_5_vl_text(const config& model);
 model_spec qwen3(const config& model);

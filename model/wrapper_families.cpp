@@ -50,7 +50,7 @@ model_spec mistral3(const config& model) {
 }
 
 model_spec idefics3(const config& model) {
-  model_spec spec = unwrap(model, {"llama", llama, {{"model.text_model.", "lm_head"}}});
+  model_spec spec = unwrap(model, {"llama", wrapped_llama, {{"model.text_model.", "lm_head"}}});
   spec.tied_output = model.flag("tie_word_embeddings", false);
   return spec;
 }

@@ -80,6 +80,12 @@ TEST_CASE("a wrapper's text model takes its own family's defaults, and nothing f
   CHECK(read_generation_config(folder.path()).eos_token_ids == std::vector<token_id>{2});
 }
 
+TEST_CASE("SmolVLM's text model has Llama's 32 heads unless it names others") {
+  const model_spec spec = spec_with(R"("model_type": "smolvlm", "text_config": {
+      "hidden_size": 2048, "head_dim": 64, "num_hidden_layers": 24})");
+  CHECK(std::vector{spec.layers, spec.heads, spec.kv_heads} == std::vector{24, 32, 32});
+}
+
 TEST_CASE("YaRN lengthens the context, and LongRoPE's factors follow the served one") {
   CHECK(spec_with(R"("rope_scaling": {"type": "yarn", "factor": 4})").max_positions == 512);
   const std::string phi = R"("model_type": "phi3", "partial_rotary_factor": 0.125,
