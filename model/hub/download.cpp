@@ -45,6 +45,11 @@ std::uint64_t size_or_zero(const fs::path& path) {
   return failure ? 0 : size_bytes;
 }
 
+bool needs_modules(const fs::path& snapshot, bool is_asked_to_pool) {
+  return is_asked_to_pool ||
+         is_encoder_family(config::read(snapshot / "config.json").text("model_type", ""));
+}
+
 }  // namespace
 
 bool is_complete_snapshot(const fs::path& folder) {
@@ -54,8 +59,11 @@ bool is_complete_snapshot(const fs::path& folder) {
          std::ranges::all_of(weights, has);
 }
 
-bool knows_its_modules(const model_cache& cache, const std::string& commit) {
+bool knows_its_modules(const model_cache& cache, const std::string& commit, bool is_asked_to_pool) {
   const fs::path folder = cache.snapshot(commit);
+  if (!needs_modules(folder, is_asked_to_pool)) {
+    return true;
+  }
   if (is_file(folder / module_list_name)) {
     return std::ranges::all_of(module_file_names(folder),
                                [&](const std::string& name) { return is_file(folder / name); });
@@ -63,8 +71,7 @@ bool knows_its_modules(const model_cache& cache, const std::string& commit) {
   if (cache.is_known_absent(commit, module_list_name)) {
     return true;
   }
-  const config model = config::read(folder / "config.json");
-  return !is_encoder_family(model.text("model_type", "")) || is_classifier(model);
+  return is_classifier(config::read(folder / "config.json"));
 }
 
 model_download::model_download(const hub_settings& settings, const model_reference& model,
@@ -80,11 +87,11 @@ fs::path model_download::run(const support_check& check_support) {
   for (const char* name : optional_files) {
     fetch_text_file(name);
   }
-  fetch_sentence_modules();
   constexpr std::string_view way_out = "choose a copy of the model that has one";
   if (!fetch_text_file("config.json")) {
     throw lacks("config.json", way_out);
   }
+  fetch_sentence_modules();
   const bool has_tokenizer = fetch_text_file("tokenizer.json");
   // If the family is unsupported, a copy with a tokenizer would not help.
   check_support(snapshot_);
@@ -171,7 +178,9 @@ bool model_download::fetch_text_file(const std::string& name) {
 }
 
 void model_download::fetch_sentence_modules() {
-  if (!is_file(snapshot_ / module_list_name) && !look_up(module_list_name)) {
+  // The cache notes that there are none, which lets a later start pool without the hub.
+  const bool has_modules = is_file(snapshot_ / module_list_name) || look_up(module_list_name);
+  if (!has_modules || !needs_modules(snapshot_, model_.is_asked_to_pool)) {
     return;
   }
   fetch_text_file(sentence_settings_name);
