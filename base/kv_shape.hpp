@@ -24,7 +24,7 @@ struct kv_shape {
   /// Unless it is 0, only keys are kept, and so many of a key's first numbers are also its value.
   int latent_size = 0;
 
-  int value_size() const { return latent_size > 0 ? latent_size : head_size; }
+  constexpr int value_size() const { return latent_size > 0 ? latent_size : head_size; }
   int rows_per_token() const { return latent_size > 0 ? 1 : 2; }  ///< For each head.
   std::size_t row_bytes() const { return size_of(type) * head_size + scale_bytes(type); }
   std::size_t block_bytes() const {

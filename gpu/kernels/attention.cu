@@ -341,7 +341,7 @@ private:
       const float factor =
           1 / (reduce_lanes<4>(state_.total[side], sum_of{}) + sink_weight(query, side));
       void* row = job_.out.slice(task_.first_row + token_of(query), 1).data;
-      const int size = value_size(job_.kv.shape);
+      const int size = job_.kv.shape.value_size();
       const int first_pair = (head_of(query) * size + first_dimension()) / 2 + lane_index() % 4;
       const int present = side < sides() ? (size - first_dimension()) / 8 : 0;
 #pragma unroll

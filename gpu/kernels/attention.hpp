@@ -31,7 +31,7 @@ constexpr int latent_head_size = max_head_size;
 /// The head size that the tensor-core kernel computes with, or 0 if it cannot take the cache.
 constexpr int padded_head_size(const kv_shape& kv) {
   const int largest_value = kv.latent_size > 0 ? attention_warps * largest_slice : 256;
-  if (kv.type == number_type::f32 || value_size(kv) > largest_value) {
+  if (kv.type == number_type::f32 || kv.value_size() > largest_value) {
     return 0;
   }
   if (kv.latent_size > 0) {
@@ -82,7 +82,7 @@ struct attention_job {
   attention_params params;
   attention_room room;
   row_range rows;  ///< Of the micro-batch.
-  int group = out.columns / (kv.shape.heads * value_size(kv.shape));
+  int group = out.columns / (kv.shape.heads * kv.shape.value_size());
 };
 
 /// The first needs a padded head size, tasks and room.

@@ -8,11 +8,6 @@
 
 namespace troupe::gpu {
 
-/// `kv_shape::value_size`, which kernels cannot call.
-constexpr int value_size(const kv_shape& kv) {
-  return kv.latent_size > 0 ? kv.latent_size : kv.head_size;
-}
-
 /// One layer of the KV cache: [block][head][keys, values][token][dimension], with the scales
 /// where `block_access` has them. Latent KV has only the keys.
 struct kv_view {

@@ -26,7 +26,7 @@ __device__ float score(const attention_job& job, const float* query, std::size_t
 }
 
 __device__ void add_values(query_state& state, const kv_view& kv, int count, float past_factor) {
-  for (int i = lane_index(); i < value_size(kv.shape); i += warp_threads) {
+  for (int i = lane_index(); i < kv.shape.value_size(); i += warp_threads) {
     float sum = state.sums[i] * past_factor;
     for (int seen = 0; seen < count; ++seen) {
       const float value = load_bare(kv, state.keys[seen] + kv.value_offset() + i);
@@ -43,7 +43,7 @@ __global__ void plain_attention(attention_job job) {
     return;
   }
   auto& state = *reinterpret_cast<query_state*>(ptx::shared_memory());
-  const int size = value_size(job.kv.shape);
+  const int size = job.kv.shape.value_size();
   const auto head = static_cast<int>(blockIdx.y);
   const int lane = lane_index();
   for (int i = lane; i < size; i += warp_threads) {
@@ -92,7 +92,7 @@ __global__ void plain_attention(attention_job job) {
 }  // namespace
 
 void enqueue_plain(cudaStream_t stream, const attention_job& job) {
-  const dim3 blocks(job.rows.count, job.out.columns / value_size(job.kv.shape));
+  const dim3 blocks(job.rows.count, job.out.columns / job.kv.shape.value_size());
   launch(plain_attention, {blocks, warp_threads, sizeof(query_state)}, stream, job);
 }
 
