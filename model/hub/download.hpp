@@ -18,7 +18,8 @@ bool is_complete_snapshot(const std::filesystem::path& folder);
 /// Whether a complete snapshot has the modules of sentence-transformers, or can do without.
 /// transformers fetches none, and without them a model would pool in the wrong way. Throws
 /// `error` for a damaged config.json or modules.json.
-bool knows_its_modules(const model_cache& cache, const std::string& commit, bool is_asked_to_pool = false);
+bool knows_its_modules(const model_cache& cache, const std::string& commit,
+                       bool is_asked_to_pool = false);
 
 /// Adds to the cache what it lacks of one commit of a model.
 class model_download {

@@ -79,7 +79,8 @@ std::optional<fs::path> cached_gguf(std::string_view quant, const model_cache& c
 
 std::optional<fs::path> cached_model(bool is_asked_to_pool, const model_cache& cache,
                                      const std::string& commit) {
-  if (is_complete_snapshot(cache.snapshot(commit)) && knows_its_modules(cache, commit, is_asked_to_pool)) {
+  if (is_complete_snapshot(cache.snapshot(commit)) &&
+      knows_its_modules(cache, commit, is_asked_to_pool)) {
     return cache.snapshot(commit);
   }
   const bool has_only_gguf = cache.is_known_absent(commit, single_weights_name) &&
