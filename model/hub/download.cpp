@@ -45,16 +45,9 @@ std::uint64_t size_or_zero(const fs::path& path) {
   return failure ? 0 : size_bytes;
 }
 
-/// transformers fetches no modules, and without them an encoder would pool in the wrong way.
-bool knows_its_modules(const fs::path& snapshot) {
-  if (is_file(snapshot / module_list_name)) {
-    return std::ranges::all_of(module_file_names(snapshot),
-                               [&](const std::string& name) { return is_file(snapshot / name); });
-  }
-  const fs::path absent = snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
-  const config model = config::read(snapshot / "config.json");
-  return is_file(absent / module_list_name) || !is_encoder_family(model.text("model_type", "")) ||
-         is_classifier(model);
+bool needs_modules(const fs::path& snapshot, bool is_asked_to_pool) {
+  return is_asked_to_pool ||
+         is_encoder_family(config::read(snapshot / "config.json").text("model_type", ""));
 }
 
 }  // namespace
@@ -63,7 +56,22 @@ bool is_complete_snapshot(const fs::path& folder, bool needs_tokenizer) {
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const std::vector<std::string> weights = weight_file_names(folder);
   return has("config.json") && (has("tokenizer.json") || !needs_tokenizer) && !weights.empty() &&
-         std::ranges::all_of(weights, has) && knows_its_modules(folder);
+         std::ranges::all_of(weights, has);
+}
+
+bool knows_its_modules(const model_cache& cache, const std::string& commit, bool is_asked_to_pool) {
+  const fs::path folder = cache.snapshot(commit);
+  if (!needs_modules(folder, is_asked_to_pool)) {
+    return true;
+  }
+  if (is_file(folder / module_list_name)) {
+    return std::ranges::all_of(module_file_names(folder),
+                               [&](const std::string& name) { return is_file(folder / name); });
+  }
+  if (cache.is_known_absent(commit, module_list_name)) {
+    return true;
+  }
+  return is_classifier(config::read(folder / "config.json"));
 }
 
 model_download::model_download(const hub_settings& settings, const model_reference& model,
@@ -79,11 +87,11 @@ fs::path model_download::run(const support_check& check_support) {
   for (const char* name : optional_files) {
     fetch_text_file(name);
   }
-  fetch_sentence_modules();
   constexpr std::string_view way_out = "choose a copy of the model that has one";
   if (!fetch_text_file("config.json")) {
     throw lacks("config.json", way_out);
   }
+  fetch_sentence_modules();
   const bool has_tokenizer = fetch_text_file("tokenizer.json");
   // If the family is unsupported, a copy with a tokenizer would not help.
   check_support(snapshot_);
@@ -170,7 +178,9 @@ bool model_download::fetch_text_file(const std::string& name) {
 }
 
 void model_download::fetch_sentence_modules() {
-  if (!is_file(snapshot_ / module_list_name) && !look_up(module_list_name)) {
+  // The cache notes that there are none, which lets a later start pool without the hub.
+  const bool has_modules = is_file(snapshot_ / module_list_name) || look_up(module_list_name);
+  if (!has_modules || !needs_modules(snapshot_, model_.is_asked_to_pool)) {
     return;
   }
   fetch_text_file(sentence_settings_name);
@@ -248,6 +258,7 @@ void model_download::check_free_space(const std::vector<remote_file>& files) con
                                                  size_or_zero(cache_.blob(file.hash)));
     needed_bytes += file.size_bytes - std::min(present_bytes, file.size_bytes);
   }
+  fs::create_directories(snapshot_);  // No file comes before a GGUF file.
   std::error_code failure;
   const fs::space_info space = fs::space(snapshot_, failure);
   // Some network file systems report no capacity at all.

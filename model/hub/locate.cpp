@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
@@ -73,15 +74,17 @@ std::optional<fs::path> cached_adapter(const model_cache& cache, const std::stri
 std::optional<fs::path> cached_gguf(std::string_view quant, const model_cache& cache,
                                     const std::string& commit) {
   const fs::path folder = cache.snapshot(commit);
-  const auto first = find_gguf(gguf_models_in(folder), quant);
+  // The hub lists files at any depth.
+  const auto first = find_gguf(gguf_models_in(folder, std::numeric_limits<int>::max()), quant);
   const auto has = [&](const std::string& name) { return is_file(folder / name); };
   const bool is_complete = first && std::ranges::all_of(gguf_part_names(*first), has);
   return is_complete ? std::optional(folder / *first) : std::nullopt;
 }
 
-std::optional<fs::path> cached_model(bool needs_tokenizer, const model_cache& cache,
+std::optional<fs::path> cached_model(const model_reference& model, const model_cache& cache,
                                      const std::string& commit) {
-  if (is_complete_snapshot(cache.snapshot(commit), needs_tokenizer)) {
+  if (is_complete_snapshot(cache.snapshot(commit), model.needs_tokenizer) &&
+      knows_its_modules(cache, commit, model.is_asked_to_pool)) {
     return cache.snapshot(commit);
   }
   const bool has_only_gguf = cache.is_known_absent(commit, single_weights_name) &&
@@ -176,7 +179,7 @@ fs::path locate_model(const model_reference& model, const support_check& check_s
         model.name.substr(colon + 1));
   }
   check_hub_reference(model, failure);
-  return locate_on_hub(model, std::bind_front(cached_model, model.needs_tokenizer),
+  return locate_on_hub(model, std::bind_front(cached_model, model),
                        std::bind_front(download_model, model, check_support));
 }
 

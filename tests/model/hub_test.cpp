@@ -105,9 +105,28 @@ TEST_CASE("a snapshot is complete only with every shard") {
   folder.write("model.safetensors.index.json", R"({"weight_map":{"a":"1","b":"2"}})");
   for (const char* name : {"config.json", "tokenizer.json", "1", "2"}) {
     CHECK_FALSE(is_complete_snapshot(folder.path()));
-    folder.write(name, "");
+    folder.write(name, "{}");
   }
   CHECK(is_complete_snapshot(folder.path()));
+}
+
+TEST_CASE("of cached models without modules, only one that pools needs word that there are none") {
+  const scratch_folder root;
+  const model_cache cache(root.path(), "acme/tiny");
+  const auto knows_with = [&](const std::string& name, const char* content) {
+    root.write("models--acme--tiny/snapshots/a/" + name, content);
+    return knows_its_modules(cache, "a");
+  };
+  CHECK(knows_with("config.json", R"({"model_type": "llama"})"));
+  CHECK_FALSE(knows_its_modules(cache, "a", /*is_asked_to_pool=*/true));
+  CHECK(knows_with("config.json",
+                   R"({"model_type":"bert","architectures":["BertForSequenceClassification"]})"));
+  CHECK_FALSE(knows_with("config.json", R"({"model_type": "bert"})"));
+  cache.record_absent("a", "modules.json");
+  CHECK(knows_its_modules(cache, "a"));
+  CHECK_FALSE(
+      knows_with("modules.json", R"([{"type": "sentence_transformers.Pooling", "path": "p"}])"));
+  CHECK(knows_with("p/config.json", "{}"));
 }
 
 TEST_CASE("a folder is used as it is, or told what it lacks") {
