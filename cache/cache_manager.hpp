@@ -43,6 +43,7 @@ public:
   int used_blocks() const { return ledger_.pinned_blocks(); }
   int used_parts() const { return ledger_.pinned_parts(); }
   int used_pages() const { return ledger_.pinned_pages(); }
+  bool uses_part_of(block_id block) const { return ledger_.is_part_pinned(block); }
 
   /// Whether nothing is held, as it must be when no sequence, transfer or context is left.
   bool is_at_rest() const;

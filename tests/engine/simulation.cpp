@@ -80,7 +80,8 @@ public:
     if (slides()) {
       layer_groups seen = limits_.groups;
       seen.reach += bug == planted_bug::part_left_early ? 1 : 0;
-      model_.let_layers_slide(*settings_.page_table, seen, limits_.pages());
+      model_.let_layers_slide(*settings_.page_table, seen, limits_.pages(),
+                              [this](block_id block) { return cache_.uses_part_of(block); });
     }
   }
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/paged_batch.hpp"
@@ -9,7 +12,8 @@
 namespace troupe::test {
 
 /// The pages of a `hashing_model` whose layers slide. Each holds a copy of its block's cells, and
-/// whatever differs from them, in just the places that the group sees, spoils the answer.
+/// whatever differs from them, in just the places that the group sees, spoils the answer. So does
+/// seeing a sliding part that nobody holds: it could be another's by now, though it seldom is.
 class hashed_pages {
 public:
   struct run_tables {
@@ -17,10 +21,14 @@ public:
     std::vector<int> origins;
   };
 
-  hashed_pages(const page_table& table, const layer_groups& groups, int pages, int block_tokens)
+  using part_test = std::function<bool(block_id)>;
+
+  hashed_pages(const page_table& table, const layer_groups& groups, int pages, int block_tokens,
+               part_test is_held)
       : table_(table),
         groups_(groups),
         block_tokens_(block_tokens),
+        is_held_(std::move(is_held)),
         paged_(table, groups, block_tokens),
         cells_(static_cast<std::size_t>(pages) * block_tokens) {}
 
@@ -30,29 +38,34 @@ public:
     std::copy_n(&cell(pages.from, 0), block_tokens_, &cell(pages.to, 0));
   }
 
-  /// Stores the cells of the positions from `first` to before `end`, which `cell_at` gives by
-  /// place. Sums how all that those positions see differs from it.
-  template <class CellAt>
-  std::uint64_t attend(const run_tables& run, const window_view& window, int first, int end,
-                       CellAt cell_at) {
-    const auto own = [&](int group, int place) -> std::uint64_t& {
-      return cell(run.entries.at(run.origins[group] + place / block_tokens_), place);
-    };
-    for (int group = 0; group < groups_.count(); ++group) {
-      for (int place = window.place(first); place < window.place(end); ++place) {
-        own(group, place) = cell_at(place) + group;
-      }
-    }
+  /// Stores the cells of the positions from `first` to before `end`, which `cells_of` gives by
+  /// block. Sums how all that those positions see differs from it.
+  template <class CellsOf>
+  std::uint64_t attend(const run_tables& run, std::span<const block_id> blocks,
+                       const window_view& window, int first, int end, CellsOf cells_of) {
     std::uint64_t damage = 0;
-    for (int group = 0; group < groups_.count(); ++group) {
-      const auto see = [&](int from, int to) {
-        for (int place = from; place < to; ++place) {
-          damage += own(group, place) ^ (cell_at(place) + group);
+    const auto visit = [&](int group, int from, int to, auto action) {
+      while (from < to) {
+        const int index = from / block_tokens_;
+        damage += group >= groups_.full && !is_held_(blocks[index]) ? 1 : 0;
+        const auto wanted = cells_of(blocks[index]).subspan(from % block_tokens_);
+        const int count = std::min(to - from, static_cast<int>(wanted.size()));
+        std::uint64_t* own = &cell(run.entries.at(run.origins[group] + index), from);
+        for (const std::uint64_t one : wanted.first(count)) {
+          action(*own++, one + group);
         }
-      };
+        from += count;
+      }
+    };
+    const auto store = [](std::uint64_t& own, std::uint64_t wanted) { own = wanted; };
+    const auto see = [&](std::uint64_t own, std::uint64_t wanted) { damage += own ^ wanted; };
+    for (int group = 0; group < groups_.count(); ++group) {
+      visit(group, window.place(first), window.place(end), store);
+    }
+    for (int group = 0; group < groups_.count(); ++group) {
       const int reach = group < groups_.full ? 0 : groups_.reach;
-      see(window.first_kept(first, reach), window.keep);
-      see(window.first_recent(first, reach), window.place(end));
+      visit(group, window.first_kept(first, reach), window.keep, see);
+      visit(group, window.first_recent(first, reach), window.place(end), see);
     }
     return damage;
   }
@@ -87,6 +100,7 @@ private:
   const page_table& table_;
   layer_groups groups_;
   int block_tokens_;
+  part_test is_held_;
   paged_batch paged_;
   std::vector<std::uint64_t> cells_;
 };

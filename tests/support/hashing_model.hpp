@@ -38,8 +38,9 @@ public:
   hashing_model(int blocks, int block_tokens)
       : block_tokens_(block_tokens), cells_(static_cast<std::size_t>(blocks) * block_tokens) {}
 
-  void let_layers_slide(const page_table& table, const layer_groups& groups, int pages) {
-    pages_.emplace(table, groups, pages, block_tokens_);
+  void let_layers_slide(const page_table& table, const layer_groups& groups, int pages,
+                        hashed_pages::part_test is_held) {
+    pages_.emplace(table, groups, pages, block_tokens_, std::move(is_held));
   }
 
   /// What the model says after `tokens` when nothing goes wrong. For a letter that is masked, as
@@ -306,8 +307,9 @@ private:
     }
     if (pages_) {
       const int end = run.first_position + static_cast<int>(run.tokens.size());
-      const std::uint64_t damage = pages_->attend(run.tables, run.window, run.first_position, end,
-                                                  [&](int at) { return cell(run, at); });
+      const std::uint64_t damage =
+          pages_->attend(run.tables, run.blocks, run.window, run.first_position, end,
+                         [this](block_id block) { return cells_of(block); });
       cell(run, place - 1) += damage;
     }
   }
