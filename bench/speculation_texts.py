@@ -37,8 +37,8 @@ The ferry to the outer islands leaves from the north pier at a quarter past seve
 at nine on Sundays. Bicycles travel free of charge, but they must be booked by noon on the day \
 before. When the wind is stronger than force seven, the harbour master may cancel a crossing, and \
 passengers then get their fare back at the ticket office within thirty days. Dogs are welcome on \
-the upper deck if they are kept on a lead. The cafe on board takes cards only, and closes ten minutes \
-before the ferry docks. Children under twelve must travel with an adult."""
+the upper deck if they are kept on a lead. The cafe on board takes cards only, and closes ten \
+minutes before the ferry docks. Children under twelve must travel with an adult."""
 
 QUOTES = [
     f"{NOTICE}\n\n{question}"

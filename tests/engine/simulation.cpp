@@ -14,6 +14,7 @@
 #include "engine/stream_state.hpp"
 #include "tests/engine/block_audit.hpp"
 #include "tests/engine/part_audit.hpp"
+#include "tests/engine/simulated_draft_model.hpp"
 #include "tests/engine/simulated_peer.hpp"
 #include "tests/engine/simulated_tiers.hpp"
 #include "tests/support/async_model.hpp"
@@ -70,13 +71,17 @@ struct client {
 
 class simulation {
 public:
-  simulation(std::uint64_t seed, planted_bug bug, model_use use)
+  simulation(std::uint64_t seed, planted_bug bug, model_use use, draft_method drafts)
       : random_(seed),
         bug_(bug),
         use_(use),
         has_windows_(seed % 4 == 3),
         has_rivals_(seed % 3 != 0),
-        has_scores_(seed % 5 < 2) {
+        has_scores_(seed % 5 < 2),
+        speculation_{drafts, 1 + static_cast<int>(seed % 11 * 3), seed % 7 < 3} {
+    if (speculation_.is_on()) {
+      runner_.speculate(speculation_, speculation_.uses_model() ? &draft_model_ : nullptr);
+    }
     if (slides()) {
       layer_groups seen = limits_.groups;
       seen.reach += bug == planted_bug::part_left_early ? 1 : 0;
@@ -373,8 +378,11 @@ private:
 
   void enter(const served_model& model, const generation_request& request,
              const context_snapshot& context) {
-    const auto [sequences, drafts, plan] =
+    auto [sequences, drafts, plan] =
         build_sequences(model, request, stream_id{clients_.size()}, random_(), context);
+    if (speculation_.is_on()) {
+      std::ranges::for_each(sequences, [this](sequence_spec& one) { give_away_answer(one); });
+    }
     clients_.push_back({context, sequences, stream_state(*model.tokenizer, request)});
     clients_.back().has_answers = request.max_tokens > 0 && !request.pooling;
     clients_.back().stream.assign(sequences, drafts);
@@ -386,6 +394,17 @@ private:
         scheduler_.extend({one.sequences[0].id, max_model_len});
       }
     });
+  }
+
+  void give_away_answer(sequence_spec& spec) {
+    std::vector<token_id> answer =
+        hashing_model::answer(spec.tokens, spec.max_length - spec.prompt_length, spec.sampling.seed,
+                              spec.window, spec.guide.bad_words);
+    draft_model_.learn(spec, answer);
+    if (below(3) == 0) {
+      std::erase_if(answer, [this](token_id) { return below(30) == 0; });
+      spec.prediction = std::move(answer);
+    }
   }
 
   client& client_of(sequence_id id) { return clients_.at(static_cast<std::size_t>(id.stream)); }
@@ -714,6 +733,17 @@ private:
     expect(done.result.computed_tokens <= limits_.max_step_tokens, "a step is too large");
     expect(done.result.failure.empty() || model_.has_failed(), "a step failed for no reason");
     done.result.elapsed = std::chrono::milliseconds(below(3) == 0 ? 300 : 1);
+    for (auto chosen = done.result.tokens.begin(); const auto& [slot, report] : done.reports) {
+      const draft_verdict& verdict = report.draft;
+      report_->draft_tokens += verdict.checked_tokens;
+      (verdict.is_predicted ? report_->predicted_tokens : report_->accepted_tokens) +=
+          verdict.is_accepted;
+      if (bug_ == planted_bug::rejected_guess_kept && verdict.checked_tokens > 0 &&
+          !verdict.is_accepted) {
+        chosen->token = hashing_model::first_letter;
+      }
+      chosen += report.scores.empty() ? 1 : 0;
+    }
     to_scheduler([this, result = done.result] { finish_step(result); });
     for (const auto& entry : done.reports) {
       tell(client_of(entry.report.sequence), [this, report = entry.report](stream_state& stream) {
@@ -739,6 +769,7 @@ private:
   bool has_windows_;
   bool has_rivals_;  ///< Whether there are several tenants and priorities.
   bool has_scores_;
+  speculation_settings speculation_;
   /// The bugs that lose blocks get enough that a sequence still fits.
   scheduler_limits limits_ =
       with_drawn_groups({.max_running = 1 + below(6),
@@ -748,13 +779,21 @@ private:
                          .blocks = max_model_len / block_tokens +
                                    (loses_blocks() ? 500 : below(12)) + (has_windows_ ? 31 : 0),
                          .costs = {0.01, 0.2},
-                         .always_plan_ahead = below(2) == 0});
+                         .always_plan_ahead = below(2) == 0,
+                         .speculation = speculation_});
   scheduler scheduler_{limits_};
   cache_settings settings_ = draw_cache();
   cache_manager cache_{settings_};
   block_audit audit_;
   part_audit parts_{settings_};
   async_model model_{limits_.blocks, block_tokens, draw_script()};
+  simulated_draft_model draft_model_{
+      {.rows = speculation_.uses_head() ? limits_.max_step_tokens : 40,
+       .length = max_model_len,
+       .blocks = limits_.blocks,
+       .block_tokens = block_tokens,
+       .is_head = speculation_.uses_head()},
+      model_};
   step_runner runner_{model_, limits_.max_running, [this] { return now_; }, &letters()};
   simulated_tiers tiers_{model_, random_(), bug_,
                          [this](const transfer_report& done) { finish_transfers(done); }};
@@ -775,10 +814,11 @@ private:
 
 }  // namespace
 
-simulation_report simulate(std::uint64_t seed, planted_bug bug, model_use use) {
+simulation_report simulate(std::uint64_t seed, planted_bug bug, model_use use,
+                           draft_method drafts) {
   simulation_report report;
   try {
-    simulation(seed, bug, use).run(report);
+    simulation(seed, bug, use, drafts).run(report);
   } catch (const std::runtime_error& violation) {
     report.violation = violation.what();
   }

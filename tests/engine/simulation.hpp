@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "engine/speculation/settings.hpp"
+
 namespace troupe::test {
 
 /// Bugs that the simulation must be able to find.
@@ -27,6 +29,7 @@ enum class planted_bug {
   scored_row_skipped,
   part_left_early,
   part_left_late,
+  rejected_guess_kept,
 };
 
 /// What the simulated model is for.
@@ -58,15 +61,19 @@ struct simulation_report {
   int reaches = 0;           ///< Grants of further sliding parts.
   int bare_hits = 0;         ///< Claims that found more than a window.
   int later_rounds = 0;      ///< Of a load that its parts could not take at once.
-  int failed_streams = 0;    ///< By a fault of the device.
+  int draft_tokens = 0;
+  int accepted_tokens = 0;  ///< Without those of predictions.
+  int predicted_tokens = 0;
+  int failed_streams = 0;  ///< By a fault of the device.
 };
 
 /// Runs the real cores against a hashing model, on one thread and a fake clock. The seed decides
 /// the limits, arrivals, their priorities, tenants, choices and beams, what they share and score,
 /// cancellations, deadlines, stalled readers, what becomes of contexts, the order of deliveries,
 /// when steps are done, what the tiers lose, how the prefill server fares, and whether the device
-/// fails.
+/// fails. With `drafts`, a third of the requests have a prediction that is mostly right.
 simulation_report simulate(std::uint64_t seed, planted_bug bug = planted_bug::none,
-                           model_use use = model_use::generating);
+                           model_use use = model_use::generating,
+                           draft_method drafts = draft_method::none);
 
 }  // namespace troupe::test

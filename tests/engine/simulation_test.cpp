@@ -5,6 +5,7 @@
 #include "tests/support/catch.hpp"
 
 using namespace troupe::test;
+using troupe::draft_method;
 
 namespace {
 
@@ -84,6 +85,31 @@ TEST_CASE("the same holds where sliding layers give back what lies behind their 
   CHECK(total.later_rounds > seeds / 20);
 }
 
+TEST_CASE("the same holds with drafts from each kind of proposer") {
+  const int seeds = wanted_seeds() / 6;
+  for (const draft_method drafts :
+       {draft_method::ngram, draft_method::draft_model, draft_method::mtp}) {
+    simulation_report total;
+    for (int seed = 0; seed < seeds; ++seed) {
+      const auto use =
+          seed % 5 == 1 ? model_use::generating_with_sliding_layers : model_use::generating;
+      const simulation_report report = simulate(seed, planted_bug::none, use, drafts);
+      CAPTURE(drafts, seed, report.violation);
+      REQUIRE(report.violation.empty());
+      for (const auto count :
+           {&simulation_report::preemptions, &simulation_report::draft_tokens,
+            &simulation_report::accepted_tokens, &simulation_report::predicted_tokens}) {
+        total.*count += report.*count;
+      }
+    }
+    CAPTURE(drafts);
+    CHECK(total.preemptions > seeds / 2);
+    CHECK(total.accepted_tokens > (drafts == draft_method::ngram ? 10 : 50) * seeds);
+    CHECK(total.predicted_tokens > 50 * seeds);
+    CHECK(total.draft_tokens > total.accepted_tokens + total.predicted_tokens + 50 * seeds);
+  }
+}
+
 TEST_CASE("the same holds for pooled inputs, of which only those in chunks use the cache") {
   constexpr int seeds = 40;
   for (const model_use use : {model_use::last_token_pooling, model_use::whole_inputs}) {
@@ -103,9 +129,10 @@ TEST_CASE("the same holds for pooled inputs, of which only those in chunks use t
 TEST_CASE("the simulation finds planted bugs", "[variant]") {
   // A bug may break other invariants too, and those first.
   const auto is_found = [](planted_bug bug, std::string_view violation,
-                           model_use use = model_use::generating) {
+                           model_use use = model_use::generating,
+                           draft_method drafts = draft_method::none) {
     for (int seed = 0; seed < 200; ++seed) {
-      if (simulate(seed, bug, use).violation.find(violation) != std::string::npos) {
+      if (simulate(seed, bug, use, drafts).violation.find(violation) != std::string::npos) {
         return true;
       }
     }
@@ -128,6 +155,8 @@ TEST_CASE("the simulation finds planted bugs", "[variant]") {
   CHECK(is_found(planted_bug::window_moved, "an answer differs"));
   CHECK(is_found(planted_bug::scored_row_skipped, "a score differs"));
   CHECK(is_found(planted_bug::block_sent_after_report, "an open step"));
+  CHECK(is_found(planted_bug::rejected_guess_kept, "an answer differs", model_use::generating,
+                 draft_method::draft_model));
   constexpr model_use sliding = model_use::generating_with_sliding_layers;
   CHECK(is_found(planted_bug::part_left_early, "an answer differs", sliding));
   CHECK(is_found(planted_bug::part_left_late, "a sliding part", sliding));

@@ -111,17 +111,22 @@ public:
         runs.back().given.push_back(
             {output->given_token, step.positions[output->row], output->params->readouts.any()});
       }
-      if (output != step.outputs.end() && output->row == run.first_row + run.row_count - 1) {
-        check_request(*output, step.positions[output->row]);
-        runs.back().output = {output->params->seed + output->prompt_length,
-                              {output->earlier_tokens.begin(), output->earlier_tokens.end()},
-                              output->params->top_logprobs,
-                              output - step.outputs.begin()};
-        runs.back().output->has_hidden_state = output->params->readouts.hidden_state;
-        ++output;
+      const int end = run.first_row + run.row_count;
+      for (const auto first = output; output != step.outputs.end() && output->row < end; ++output) {
+        expect(first->row == end - 1 || first->row == run.first_row, "a draft follows a chunk");
+        check_request(*output, step.positions[output->row], output != first);
+        runs.back().outputs.push_back(
+            {output->params->seed + output->prompt_length,
+             {output->earlier_tokens.begin(), output->earlier_tokens.end()},
+             output->params->top_logprobs,
+             output - step.outputs.begin(),
+             {},
+             output->params->readouts.hidden_state});
       }
+      expect(runs.back().outputs.empty() || output[-1].row == end - 1,
+             "an output is not at the end of a run");
     }
-    expect(output == step.outputs.end(), "an output is not at the end of a run");
+    expect(output == step.outputs.end(), "an output has no run");
     const auto has_readouts = [](const sample_request& one) { return one.params->readouts.any(); };
     expect(std::ranges::count_if(step.outputs, has_readouts) <= max_step_readouts,
            "a step has too many readouts");
@@ -134,12 +139,12 @@ public:
   void choose(const batch& step) override {
     expect(std::exchange(awaits_masks_, false), "no step awaits masks");
     for (run_copy& run : open_.back().runs) {
-      if (run.output) {
-        const sample_request& request = step.outputs.at(run.output->index);
+      for (output_copy& output : run.outputs) {
+        const sample_request& request = step.outputs.at(output.index);
         expect(request.earlier_tokens.empty() ||
-                   std::ranges::equal(request.earlier_tokens, run.output->earlier_tokens),
+                   std::ranges::equal(request.earlier_tokens, output.earlier_tokens),
                "an output has changed since its step was submitted");
-        run.output->mask.assign(request.mask.begin(), request.mask.end());
+        output.mask.assign(request.mask.begin(), request.mask.end());
       }
     }
   }
@@ -167,8 +172,8 @@ public:
         choices.push_back(
             score(last_choices_.emplace_back(token), cell(run, position), has_readouts));
       }
-      if (run.output) {
-        last_choices_.push_back(choices.emplace_back(choose(run)).token);
+      for (const output_copy& output : run.outputs) {
+        last_choices_.push_back(choices.emplace_back(choose(run, output)).token);
       }
     }
     open_.pop_front();
@@ -225,7 +230,7 @@ private:
     int first_position = 0;
     std::vector<block_id> blocks;
     window_view window;
-    std::optional<output_copy> output;
+    std::vector<output_copy> outputs;
     std::vector<given_copy> given;
     hashed_pages::run_tables tables;
   };
@@ -239,6 +244,7 @@ private:
   struct slot_memory {
     std::uint64_t generation = 0;
     std::uint64_t seed = 0;
+    int first_position = 0;  ///< Of its last run's outputs.
     int position = 0;
   };
 
@@ -272,15 +278,18 @@ private:
     return chosen;
   }
 
-  /// Within a generation, a backend may count on seeing one sequence grow token by token.
-  void check_request(const sample_request& request, int position) {
+  /// Within a generation, a backend may count on seeing one sequence grow token by token, but for
+  /// the rows of a draft, which it may lose.
+  void check_request(const sample_request& request, int position, bool is_of_draft) {
     expect(std::ssize(request.earlier_tokens) == position, "earlier tokens are missing");
     expect(request.generation > 0, "a generation is 0");
     slot_memory& last = slots_[request.slot];
     const bool goes_on = request.generation == last.generation &&
-                         request.params->seed == last.seed && position == last.position + 1;
+                         request.params->seed == last.seed && position > last.first_position &&
+                         position <= last.position + 1;
     expect(goes_on || request.generation > last.generation, "a slot's generation is not new");
-    last = {request.generation, request.params->seed, position};
+    last = {request.generation, request.params->seed, is_of_draft ? last.first_position : position,
+            position};
   }
 
   static void note_pages(const batch& paged, step_copy& step) {
@@ -314,13 +323,14 @@ private:
     }
   }
 
-  sampled_token choose(const run_copy& run) {
+  sampled_token choose(const run_copy& run, const output_copy& output) {
     const window_view& window = run.window;
-    const std::vector<token_id>& earlier = run.output->earlier_tokens;
+    const std::vector<token_id>& earlier = output.earlier_tokens;
     const int last = static_cast<int>(earlier.size());
-    std::uint64_t hash = run.output->key + window.dropped;
+    std::uint64_t hash = output.key + window.dropped;
     const auto see = [&](int position, int place, bool can_check) {
-      const token_id token = position < last ? earlier[position] : run.tokens.back();
+      const token_id token =
+          position < last ? earlier[position] : run.tokens.at(last - run.first_position);
       const std::uint64_t before = place > 0 ? cell(run, place - 1) : 0;
       hash = mix_bits(hash + token + (can_check ? cell(run, place) - cell_for(token, before) : 0));
     };
@@ -332,10 +342,9 @@ private:
     for (int position = first; position <= last; ++position) {
       see(position, window.place(position), position > first || !window.has_wrapped());
     }
-    sampled_token chosen = token_for(hash, run.output->top_logprobs);
-    chosen.token = first_allowed(chosen.token, run.output->mask);
-    chosen.hidden_state.assign(run.output->has_hidden_state ? 1 : 0,
-                               static_cast<float>(chosen.token));
+    sampled_token chosen = token_for(hash, output.top_logprobs);
+    chosen.token = first_allowed(chosen.token, output.mask);
+    chosen.hidden_state.assign(output.has_hidden_state ? 1 : 0, static_cast<float>(chosen.token));
     return chosen;
   }
 
