@@ -217,7 +217,7 @@ TROUPE_FIELDS(step_plan, x.starts, x.entries, x.terms)
 TROUPE_FIELDS(token_report, x.sequence, x.token, x.finish, x.steps, x.fault, x.scores, x.draft)
 TROUPE_FIELDS(step_token, x.sequence, x.token, x.is_last, x.is_accepted_guess)
 TROUPE_FIELDS(step_result, x.tokens, x.computed_tokens, x.elapsed, x.failure, x.failed,
-              x.was_padded, x.offers)
+              x.was_padded, x.offers, x.spoiled)
 TROUPE_FIELDS(value_kinds, x.null, x.boolean, x.number, x.structure, x.string, x.is_trimmed)
 TROUPE_FIELDS(offered_tool, x.name, x.parameters)
 TROUPE_FIELDS(answer_plan, x.reasoning_open, x.reasoning_closes, x.framing, x.begins_in_reasoning,

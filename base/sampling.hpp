@@ -78,7 +78,7 @@ constexpr double greatest_repetition_penalty = 100;
 constexpr token_id no_token = -1;
 
 /// Asks for the token after one row of a batch. A run that checks a draft has one for each of its
-/// rows, and the slot's next run may then begin anywhere after the first of them.
+/// rows, and the slot's next run may then begin at any of them, or right after the last.
 struct sample_request {
   int row = 0;
   const sampling_params* params = nullptr;

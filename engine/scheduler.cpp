@@ -114,7 +114,13 @@ void scheduler::finish_step(const step_result& result) {
   }
   // The worker leaves out the runs of sequences that have ended, so only the others count.
   for (const auto& [id, token_count] : step.runs) {
-    if (const auto found = running_.find(id); found != running_.end() && result.failure.empty()) {
+    const auto found = running_.find(id);
+    if (found == running_.end() || !result.failure.empty()) {
+      continue;
+    }
+    if (std::ranges::count(result.spoiled, id) > 0) {
+      take_back_row(found->second);
+    } else {
       note_computed(found->second, token_count);
     }
   }

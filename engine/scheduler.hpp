@@ -127,6 +127,7 @@ private:
 
   // In scheduler_drafts.cpp.
   void take_offers(const std::vector<draft_offer>& offers);
+  static void take_back_row(scheduled_sequence& sequence);
   double row_work(const scheduled_sequence& sequence) const;
   int draft_room(const scheduled_sequence& sequence) const;
   void add_drafts(step_composition& step) const;

@@ -29,6 +29,13 @@ void scheduler::take_offers(const std::vector<draft_offer>& offers) {
   }
 }
 
+/// No step is queued behind one with drafts, so none counts on its token.
+void scheduler::take_back_row(scheduled_sequence& sequence) {
+  --sequence.place.planned_positions;
+  --sequence.tokens_in_flight;
+  sequence.place.offer = {};
+}
+
 double scheduler::row_work(const scheduled_sequence& sequence) const {
   return limits_.costs.of_run(sequence.depth(), 1, 1);
 }

@@ -142,8 +142,11 @@ step_outcome slot_table::accept(const roster& members, std::vector<sampled_token
       --tenant->wasted_outputs;
     } else if (tenant->pending_scores > 0) {
       accept_score(slot.index, std::move(tokens[output]), done);
-    } else {
+    } else if (tenant->draft.tokens == 0 ||
+               survives_draft(*tenant, std::span(tokens).subspan(output))) {
       accept_token(slot.index, std::move(tokens[output]), done);
+    } else {
+      done.result.spoiled.push_back(tenant->sequence.id);
     }
   }
   return done;
@@ -256,6 +259,24 @@ void slot_table::add_outputs(const plan_entry& entry, slot_tenant& tenant, batch
                             .slot = entry.slot.index,
                             .generation = entry.slot.generation});
   }
+}
+
+/// `rows` begin with the draft's next one. A guess whose values are not finite may spoil the rows
+/// before it, since a weight of 0 does not cancel NaN. So a row without a token does not count, and
+/// is computed again: if it was the first, then without a draft.
+bool slot_table::survives_draft(slot_tenant& tenant, std::span<const sampled_token> rows) {
+  open_draft& draft = tenant.draft;
+  if (rows.front().token == no_token) {
+    TROUPE_ASSERT(draft.read_rows == 0);
+    tenant.wasted_outputs = std::exchange(draft.tokens, 0);
+    --tenant.pending_tokens;
+    tenant.has_chosen = false;
+    return false;
+  }
+  if (draft.read_rows < draft.usable_tokens && rows[1].token == no_token) {
+    draft.usable_tokens = draft.read_rows;
+  }
+  return true;
 }
 
 /// The verifier. A row chooses the very token that it would without a draft, so the next row counts

@@ -71,7 +71,7 @@ private:
   struct open_draft {
     std::vector<token_id> sequence;  ///< With the draft at its end.
     int tokens = 0;
-    int usable_tokens = 0;  ///< Those whose rows have their masks.
+    int usable_tokens = 0;  ///< Those whose rows have their masks, and a token.
     int read_rows = 0;
     bool is_predicted = false;
   };
@@ -89,7 +89,7 @@ private:
     std::optional<troupe::guide> guide;
     open_draft draft;         ///< Has no tokens unless an open step checks one.
     int wasted_outputs = 0;   ///< That are yet to come, after a wrong guess.
-    bool has_chosen = false;  ///< A token, in this slot.
+    bool has_chosen = false;  ///< A token, in this slot and since any spoiled row.
     bool has_ended = false;   ///< It stays until its release, for a head to read its last rows.
   };
 
@@ -104,6 +104,7 @@ private:
   static int add_scored_rows(const plan_entry& entry, slot_tenant& tenant, batch& into);
   static void add_outputs(const plan_entry& entry, slot_tenant& tenant, batch& into);
   static void add_masks(slot_tenant& tenant, std::span<sample_request> outputs);
+  static bool survives_draft(slot_tenant& tenant, std::span<const sampled_token> rows);
   static draft_verdict judge(slot_tenant& tenant, token_id chosen);
   void accept_score(int slot, sampled_token score, step_outcome& into);
   void accept_token(int slot, sampled_token token, step_outcome& into);

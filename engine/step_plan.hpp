@@ -78,6 +78,7 @@ struct step_result {
   std::vector<sequence_id> failed;  ///< The sequences that have ended of that.
   bool was_padded = false;          ///< To the larger step of another replica, which it waited for.
   std::vector<draft_offer> offers;
+  std::vector<sequence_id> spoiled;  ///< By their drafts. Their rows have to be computed again.
 };
 
 }  // namespace troupe

@@ -35,7 +35,7 @@ struct scripted_model final : async_model {
     auto choices = async_model::collect();
     calls += "collect ";
     if (finds_no_token) {
-      choices.front().token = no_token;
+      choices.at(spoiled_output).token = no_token;
     }
     return choices;
   }
@@ -45,6 +45,7 @@ struct scripted_model final : async_model {
   time_point now;
   duration submit_time{};
   bool finds_no_token = false;
+  int spoiled_output = 0;
 };
 
 // Each generation is a sequence of its own, with a prompt and a block of its own.
@@ -153,6 +154,24 @@ TEST_CASE("a sequence that has ended gets no token from the step queued behind")
   CHECK(surplus.result.computed_tokens == 1);
   CHECK(surplus.result.tokens.empty());
   CHECK(surplus.reports.empty());
+}
+
+TEST_CASE("a row that a draft may have spoiled is computed again") {
+  bench rig;
+  const int row = GENERATE(0, 1);
+  const tokens answer = answer_of(first, 4);
+  rig.runner.submit(prompts({first}));
+  rig.runner.collect();
+  rig.runner.submit({.entries = {{first, prompt_tokens, 3, 3, {}, {answer[1], answer[2]}}}});
+  rig.model.finds_no_token = true;
+  rig.model.spoiled_output = row;
+  const step_outcome done = rig.runner.collect();
+  CHECK(tokens_of(done) == tokens(row, answer[1]));
+  CHECK(std::ssize(done.result.spoiled) == 1 - row);
+
+  rig.model.finds_no_token = false;
+  rig.runner.submit(decodes({first}, row));
+  CHECK(tokens_of(rig.runner.collect()) == tokens{answer[row + 1]});
 }
 
 TEST_CASE("a slot's next tenant does not get the token of one that was released") {

@@ -284,8 +284,9 @@ private:
     expect(std::ssize(request.earlier_tokens) == position, "earlier tokens are missing");
     expect(request.generation > 0, "a generation is 0");
     slot_memory& last = slots_[request.slot];
+    const int least = last.first_position + (last.position == last.first_position ? 1 : 0);
     const bool goes_on = request.generation == last.generation &&
-                         request.params->seed == last.seed && position > last.first_position &&
+                         request.params->seed == last.seed && position >= least &&
                          position <= last.position + 1;
     expect(goes_on || request.generation > last.generation, "a slot's generation is not new");
     last = {request.generation, request.params->seed, is_of_draft ? last.first_position : position,
