@@ -28,6 +28,9 @@ Argument = str | int | Path
 # Laid over the tests' own environment; None removes a variable.
 Environment = Mapping[str, str | None]
 
+# For tests that count steps or rows.
+NO_DRAFTS = ("--speculative-config", '{"method": "none"}')
+
 POLLER = httpx.Client(trust_env=False, headers={"Connection": "close"})
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from asking import ask, random_prompt
 from contexts import new_context
-from server import eventually, serve
+from server import NO_DRAFTS, eventually, serve
 from tiny_model import TinyModel
 
 SAMPLED = {"temperature": 2, "max_tokens": 12, "ignore_eos": True, "return_token_ids": True}
@@ -46,7 +46,9 @@ def test_a_chat_has_choices_too(tiny):
 
 def test_the_prompt_is_computed_once_without_prefix_caching_and_with_few_slots(tiny, tiny_folder):
     fields = {"prompt": random_prompt(200), "n": 5, "seed": 3, **SAMPLED}
-    with serve(tiny_folder, "--no-enable-prefix-caching", "--max-num-seqs", 2) as server:
+    with serve(
+        tiny_folder, "--no-enable-prefix-caching", "--max-num-seqs", 2, *NO_DRAFTS
+    ) as server:
         reply = server.complete(**fields)
         assert eventually(server.is_idle)
         assert server.metric("troupe:rank_tokens_total") == 200 + 4 + 5 * 11

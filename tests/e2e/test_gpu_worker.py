@@ -8,7 +8,7 @@ import pytest
 
 from asking import ask, ask_at_once, random_prompt
 from gpus import ON_GPU, SMALL_STEPS, emulated, has_driver, needs_emulator
-from server import PATIENCE_S, PROGRAM, environment, eventually, refusal, serve
+from server import NO_DRAFTS, PATIENCE_S, PROGRAM, environment, eventually, refusal, serve
 
 MIB = 1 << 20
 GRAPHS_PER_STEP = 2  # Its layers, and its choice.
@@ -17,11 +17,11 @@ GRAPHS_PER_STEP = 2  # Its layers, and its choice.
 @needs_emulator
 def test_decoding_replays_graphs_two_at_a_time_and_allocates_nothing(tiny_folder, tmp_path):
     path, steps = tmp_path / "counters.json", 40
-    with serve(tiny_folder, *ON_GPU, env=emulated(report=path)):
+    with serve(tiny_folder, *ON_GPU, *NO_DRAFTS, env=emulated(report=path)):
         pass
     at_start = json.loads(path.read_text())
     # So many polls give the scheduler time to send the next step, however busy the machine is.
-    with serve(tiny_folder, *ON_GPU, env=emulated(report=path, polls=20000)) as server:
+    with serve(tiny_folder, *ON_GPU, *NO_DRAFTS, env=emulated(report=path, polls=20000)) as server:
         server.complete([1], max_tokens=steps, ignore_eos=True)
         server.complete(random_prompt(7), max_tokens=1, presence_penalty=1, logit_bias={"5": 1})
     grown = {key: count - at_start[key] for key, count in json.loads(path.read_text()).items()}

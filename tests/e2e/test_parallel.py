@@ -12,7 +12,7 @@ from context_exports import read_export
 from contexts import export, imported, new_context
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_emulator, needs_real_gpus
 from model_cases import TINY_MODELS
-from server import eventually, refusal, serve, stop
+from server import NO_DRAFTS, eventually, refusal, serve, stop
 from tiny_model import model_config
 from variants import sanitizing_only
 
@@ -116,7 +116,7 @@ def test_the_metrics_tell_each_experts_tokens_and_rank(backend, folder_of):
     config = model_config(TINY_MODELS["tiny-granitemoe"])
     tokens = len(PROMPT) + 2
     pairs = tokens * config["num_experts_per_tok"] * config["num_hidden_layers"]
-    with backend.serve(folder_of("tiny-granitemoe"), "-dp", 2, EXPERTS) as server:
+    with backend.serve(folder_of("tiny-granitemoe"), "-dp", 2, EXPERTS, *NO_DRAFTS) as server:
         ask(server, PROMPT, 3)
         assert eventually(lambda: server.metric("troupe:expert_tokens_total") == pairs)
         places = series(server, "troupe:expert_tokens_total", "rank", "expert")

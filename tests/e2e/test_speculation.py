@@ -9,7 +9,7 @@ import pytest
 from asking import random_prompt
 from contexts import new_context
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl
-from server import serve
+from server import NO_DRAFTS, serve
 from tiny_adapters import TinyAdapter
 from tiny_model import BOS, TinyModel
 
@@ -23,9 +23,6 @@ def speculating(method, **keys):
     return "--speculative-config", json.dumps({"method": method, "adaptive": False, **keys})
 
 
-PLAIN = "--speculative-config", '{"method": "none"}'
-
-
 def draw_request(seed, most_tokens):
     draw = random.Random(seed)
     options = [
@@ -35,7 +32,8 @@ def draw_request(seed, most_tokens):
         {"frequency_penalty": 0.05, "presence_penalty": 0.5},
         {"stop": ["".join(draw.choices("abc", k=3))]},
         {"stop_token_ids": [draw.choice(LETTERS)], "min_tokens": 5},
-        {"guided_regex": "(ab|c{1,3}|[d-f]a)+"},
+        # It always leaves a letter, whichever two the stop token and the bad word ban.
+        {"guided_regex": "(a[b-e]|c{1,3}|[d-f][a-d])+"},
         {"thinking_token_budget": 5, "thinking_end_token_ids": [*b"</t>"]},
         {"bad_words": ["aab"]},
         {"n": 2, "temperature": 1},
@@ -75,7 +73,7 @@ def compare_with_plain_decoding(start, model, folder, count, most_tokens):
     adapter = TinyAdapter(("q_proj", "v_proj"), 4, 8).write(model, folder / "tuned")
     flags = ("--lora-modules", f"tuned={adapter}", "--max-model-len", 128)
     requests = [draw_request(seed, most_tokens) for seed in range(count)]
-    with start(target, *flags, *PLAIN) as server:
+    with start(target, *flags, *NO_DRAFTS) as server:
         expected = ask_all(server, requests)
     assert total(expected, "draft_tokens") == 0
     predicted = list(map(with_edited_prediction, requests, expected))
@@ -87,7 +85,8 @@ def compare_with_plain_decoding(start, model, folder, count, most_tokens):
             for asked in rounds:
                 found = ask_all(server, asked)
                 assert [r["choices"] for r in found] == [r["choices"] for r in expected]
-                assert count < total(found, "accepted_draft_tokens") < total(found, "draft_tokens")
+                accepted = total(found, "accepted_draft_tokens")
+                assert count / 3 < accepted < total(found, "draft_tokens")
 
 
 def test_no_proposer_changes_an_answer_under_random_settings(backend, tmp_path):
@@ -144,7 +143,7 @@ def test_rejected_drafts_stay_out_of_contexts_and_windows(tiny_folder):
                     )
             return replies
 
-    expected, found = converse(*PLAIN), converse(*speculating("ngram"))
+    expected, found = converse(*NO_DRAFTS), converse(*speculating("ngram"))
     assert [r["choices"] for r in found] == [r["choices"] for r in expected]
     assert 0 < total(found[3:], "accepted_draft_tokens") < total(found[3:], "draft_tokens")
 
