@@ -107,6 +107,7 @@ add_dependencies(troupe troupe_gpu)
 
 # Fused multiply-adds are written out, so that every kernel rounds a value in the same way.
 set(nvcc_flags -fmad=false --expt-relaxed-constexpr -Xptxas=--warn-on-spills)
+list(APPEND nvcc_flags -Xfatbin=-compress-all)
 if(TROUPE_WERROR)
   list(APPEND nvcc_flags --Werror=all-warnings)
 endif()

@@ -102,6 +102,11 @@ picture with_height(const picture& source, int height, resize_filter filter) {
 }  // namespace
 
 picture resize(picture source, picture_size size, resize_filter filter) {
+  // Each pass rounds, so their order shows. This is the one that Pillow 13 chooses.
+  if (const int lost_rows = source.size.height - size.height;
+      lost_rows > std::max(0, 2 * (source.size.width - size.width))) {
+    source = with_height(source, size.height, filter);
+  }
   if (size.width != source.size.width) {
     source = with_width(source, size.width, filter);
   }

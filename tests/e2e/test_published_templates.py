@@ -42,8 +42,8 @@ FAMILIES = {
     "deepseek_v4.1": r"deepseekv4_1.*",
     "harmony": r"gptoss",
 }
-# The first needs variables of its own. The others are for images, and read only lists of parts.
-UNSERVED = {"fireworks-ai-llama-3-firefunction-v2", "idefics2", "idefics3", "llava_next", "smolvlm"}
+# It needs variables of its own.
+UNSERVED = {"fireworks-ai-llama-3-firefunction-v2"}
 
 
 @pytest.fixture(scope="module")

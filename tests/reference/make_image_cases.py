@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 FOLDER = Path(__file__).resolve().parents[1] / "fixtures/images"
 FILTERS = [Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS]
-SIZES = [(200, 131), (9, 5), (61, 90), (1, 1), (30, 43)]
+SIZES = [(200, 131), (9, 5), (61, 90), (1, 1), (30, 43), (64, 40), (51, 22), (51, 23)]
 ORIENTATION_TAG = 0x112
 
 
