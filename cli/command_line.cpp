@@ -310,7 +310,9 @@ void complete_prefill(serve_options& options) {
 
 void complete(serve_options& options) {
   if (options.model.name.empty()) {
-    throw error("no model was given; try 'troupe serve MODEL' with a Hugging Face id or a folder");
+    throw error(
+        "no model was given; try 'troupe serve MODEL' with a Hugging Face id or a folder, before "
+        "any flag that takes a list");
   }
   if (options.capacity.block_size % kv_granularity != 0) {
     throw error(fmt::format("--block-size is {}, but must be a multiple of {}",
@@ -332,6 +334,7 @@ void complete(serve_options& options) {
   if (options.served_names.empty()) {
     options.served_names = {options.model.name};
   }
+  check_image_options(options.images);
   check_adapter_options(options.adapters, options.served_names);
   options.capacity.adapters = options.adapters.limits();
   options.model.is_asked_to_pool = options.pooling.asks_to_pool();

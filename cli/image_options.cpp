@@ -27,4 +27,17 @@ void parse_image_cache_size(const std::string& text, image_options& into) {
   into.cache_bytes = static_cast<std::size_t>(*size * (1 << 30));
 }
 
+void check_image_options(const image_options& options) {
+  for (const std::string_view entry : options.allowed_domains) {
+    const std::string_view host = entry.substr(entry.starts_with("*.") ? 2 : 0);
+    const bool is_ipv6 = host.starts_with('[') && host.ends_with(']');
+    if (host.empty() || host.find_first_of(is_ipv6 ? "/,* " : "/,* :@") != std::string_view::npos) {
+      throw error(
+          fmt::format("--allowed-media-domains has {}, but takes hosts such as example.com or "
+                      "*.example.com, with spaces between them and without a scheme or a port",
+                      in_quotes(entry)));
+    }
+  }
+}
+
 }  // namespace troupe

@@ -17,4 +17,7 @@ struct image_options {
 void parse_image_limit(const std::string& text, image_options& into);
 void parse_image_cache_size(const std::string& text, image_options& into);
 
+/// Throws `error` for an allowed domain that no host could match.
+void check_image_options(const image_options& options);
+
 }  // namespace troupe

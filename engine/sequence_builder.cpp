@@ -85,7 +85,7 @@ int room_in_window(const generation_request& request, std::int64_t prompt_tokens
 }
 
 int max_length_for(const served_model& model, const generation_request& request,
-                   const sequence_spec& sequence, const char* param) {
+                   const sequence_spec& sequence, bool has_images, const char* param) {
   const std::int64_t prompt_tokens = std::ssize(sequence.tokens);
   if (prompt_tokens == 0) {
     throw error("the prompt has no tokens", param);
@@ -93,11 +93,15 @@ int max_length_for(const served_model& model, const generation_request& request,
   const std::int64_t room = sequence.window.is_set() ? room_in_window(request, prompt_tokens)
                                                      : model.max_model_len - prompt_tokens;
   if (room < (request.max_tokens == 0 ? 0 : 1)) {
-    throw error(error_kind::context_length,
-                fmt::format("the prompt has {} tokens, but this model's maximum context length is "
-                            "{} tokens, the answer included; shorten the prompt",
-                            prompt_tokens, model.max_model_len),
-                param);
+    throw error(
+        error_kind::context_length,
+        fmt::format("the prompt has {} tokens, but this model's maximum context length is "
+                    "{} tokens, the answer included; shorten the prompt{}",
+                    prompt_tokens, model.max_model_len,
+                    has_images
+                        ? ", send fewer images, or have --mm-processor-kwargs make them smaller"
+                        : ""),
+        param);
   }
   if (request.max_tokens > room) {
     throw error(error_kind::context_length,
@@ -198,7 +202,7 @@ encoded_request build_sequences(const served_model& model, const generation_requ
         images.expand(encode_after(model, context.content, input, tools, request.encoding));
     truncate_prompt(model, request, !images.empty(), sequence.tokens);
     sequence.prompt_length = static_cast<int>(sequence.tokens.size());
-    sequence.max_length = max_length_for(model, request, sequence, param);
+    sequence.max_length = max_length_for(model, request, sequence, !images.empty(), param);
     // With a seed, each prompt of a list gets the answer that it would get alone.
     sequence.sampling.seed = request.seed.value_or(fresh_seed + choice);
     // A full window's positions repeat from request to request, and its random numbers must not.

@@ -150,6 +150,7 @@ void fit_history(const chat_template& source, json& messages) {
       message.erase("tool_calls");
       continue;
     }
+    // NOLINTNEXTLINE(readability-container-size-empty): no JSON string is `empty`.
     if (refuses_both && content_of(message) != "") {
       message.erase("reasoning");
       message.erase("reasoning_content");

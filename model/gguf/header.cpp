@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/arithmetic.hpp"
 #include "base/error.hpp"
@@ -66,7 +67,7 @@ public:
   template <class Number>
   Number number() {
     Number value{};
-    std::memcpy(&value, bytes(sizeof value).data(), sizeof value);
+    bytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 
@@ -258,9 +259,9 @@ private:
       throw misshapen();
     }
     std::vector<std::int64_t> shape(axes);
-    for (auto size = shape.rbegin(); size != shape.rend(); ++size) {
-      *size = in_.number<std::int64_t>();
-      if (*size < 1 || *size > config::max_size) {
+    for (std::int64_t& size : std::views::reverse(shape)) {
+      size = in_.number<std::int64_t>();
+      if (size < 1 || size > config::max_size) {
         throw misshapen();
       }
     }

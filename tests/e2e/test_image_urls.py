@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from server import serve
+from server import refusal, serve
 from vision_models import data_url, image_bytes, write_qwen
 
 PICTURE = image_bytes("plain.png")
@@ -88,3 +88,8 @@ def test_by_default_nothing_is_fetched(site, tmp_path):
         reply = ask(closed, f"http://127.0.0.1:{site.server_port}/picture")
     assert "--allowed-media-domains" in reply["error"]["message"]
     assert len(site.visits) == visits
+
+
+@pytest.mark.parametrize("entry", ["a.test,b.test", "http://a.test", "a.test:80", "*", "*."])
+def test_a_domain_that_no_host_could_match_is_refused_at_the_start(entry, tiny_folder):
+    assert f"has '{entry}'" in refusal(tiny_folder, "--allowed-media-domains", entry)

@@ -91,7 +91,7 @@ def write_smolvlm(folder: Path) -> Path:
     tokens = ["<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
     text, tensors = text_model("llama", len(tokens))
     tensors = {name.replace("model.", "model.text_model."): rows for name, rows in tensors.items()}
-    vision = {"hidden_size": 48, "intermediate_size": 52, "num_attention_heads": 2}
+    vision: Json = {"hidden_size": 48, "intermediate_size": 52, "num_attention_heads": 2}
     vision |= {"num_hidden_layers": 2, "image_size": 30, "patch_size": 5, "layer_norm_eps": 1e-3}
     tensors |= {each.name: noise(0, each) for each in siglip_tensors(vision, text["hidden_size"])}
     config = {"model_type": "idefics3", "image_token_id": IMAGE, "scale_factor": 2}

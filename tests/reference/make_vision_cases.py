@@ -30,7 +30,7 @@ def inputs_for(processor: Any, messages: list[Json], stand_in: Image.Image | Non
     images, listed = [], []
     for message in messages:
         content = message["content"]
-        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        parts: Any = [{"type": "text", "text": content}] if isinstance(content, str) else content
         images += [opened(part["image_url"]["url"]) for part in parts if "image_url" in part]
         bare = [{"type": "image"} if "image_url" in part else part for part in parts]
         listed.append({**message, "content": bare})
