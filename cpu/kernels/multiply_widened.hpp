@@ -122,7 +122,8 @@ void widen_column(float* to, const std::byte* stored, const coded_layout& layout
   while (panel.advance() > 0) {
     float* piece = to + panel.first_input();
     panel.for_each_input([&](int input, vector_pair<V> weights) {
-      piece[input] = (column < V::lanes ? weights.first : weights.second)[column % V::lanes];
+      const auto half = column < V::lanes ? weights.first : weights.second;
+      piece[input] = half[column % V::lanes];
     });
   }
 }
