@@ -40,7 +40,7 @@ double scheduler::row_work(const scheduled_sequence& sequence) const {
   return limits_.costs.of_run(sequence.depth(), 1, 1);
 }
 
-/// Drafts get only the room that is there, so none ever causes a wait or a preemption.
+/// Drafts get only the room that is there, so no step waits for their blocks.
 int scheduler::draft_room(const scheduled_sequence& sequence) const {
   const residence& place = sequence.place;
   if (sequence.tokens_in_flight > 0 || place.offer.length != sequence.length()) {

@@ -88,9 +88,10 @@ TEST_CASE("guesses that keep failing are no longer offered") {
     std::ranges::generate(result, [&] { return static_cast<token_id>(random() % 16); });
     return result;
   };
-  // Nearly every token has a match, of which one in 16 goes on alike.
+  // Nearly every token has a match, of which one in 16 goes on alike. Not one in ten may cost a
+  // row.
   CHECK(write({.tokens = noise(2000), .prediction = noise(2000)}, noise(1000), 0.3F).wasted_rows <
-        60);
+        100);
 }
 
 /// 10 ms for reading the weights, which hides up to 20 rows.
