@@ -4,7 +4,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -116,7 +116,7 @@ def measure(
         }
         if peer:
             commands["peer"] = peer
-            settings = (
+            settings: Sequence[Command] = (
                 [[*peer_draft, *flags] for flags in PEER_DRAFTS]
                 if case.has_draft_model
                 else PEER_LOOKUPS
