@@ -1,6 +1,6 @@
 // Times the forward pass alone, without actors or HTTP, for tuning and profiling kernels.
 //
-//   step_times MODEL SEQUENCESxTOKENS@POSITION... [flags of troupe serve]
+//   step_times MODEL SEQUENCESxTOKENS@POSITION... [--seconds=S] [flags of troupe serve]
 
 #include <fmt/core.h>
 
@@ -23,7 +23,7 @@ struct step_shape {
 };
 
 /// Sorted, in seconds.
-std::vector<double> time_steps(const loaded_model& loaded, step_shape shape) {
+std::vector<double> time_steps(const loaded_model& loaded, step_shape shape, double seconds) {
   const auto& replicas = loaded.model.replicas;
   if (replicas.size() > 1 || replicas.front().ranks.size() > 1) {
     throw error("only one rank can be timed");
@@ -71,7 +71,7 @@ std::vector<double> time_steps(const loaded_model& loaded, step_shape shape) {
     step.outputs.push_back({.row = step.rows() - 1, .params = &greedy, .slot = sequence});
   }
   std::vector<double> times;
-  while (times.size() < 5 || std::accumulate(times.begin(), times.end(), 0.0) < 2) {
+  while (times.size() < 5 || std::accumulate(times.begin(), times.end(), 0.0) < seconds) {
     const time_point began = steady_clock::now();
     model.submit(step);
     model.collect();
@@ -84,23 +84,27 @@ std::vector<double> time_steps(const loaded_model& loaded, step_shape shape) {
 void run(std::span<char*> arguments) {
   std::vector<step_shape> shapes;
   std::vector<std::string> flags = {"serve"};
+  double seconds = 2;
   for (const char* argument : arguments) {
     // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the widths bound them.
     if (step_shape shape; std::sscanf(argument, "%4dx%5d@%7d", &shape.sequences, &shape.tokens,
                                       &shape.position) == 3 &&
                           shape.sequences > 0 && shape.tokens > 0 && shape.position >= 0) {
       shapes.push_back(shape);
+    } else if (constexpr std::string_view flag = "--seconds="; std::string_view(argument).starts_with(flag)) {
+      seconds = std::stod(argument + flag.size());
     } else {
       flags.emplace_back(argument);
     }
   }
   const loaded_model loaded = load_model(std::get<serve_options>(parse_command_line(flags)));
   for (const step_shape shape : shapes) {
-    const auto times = time_steps(loaded, shape);
+    const auto times = time_steps(loaded, shape, seconds);
     const double median = times[times.size() / 2];
     fmt::print("{:3} x {:4} @ {:5}: best {:8.2f} ms, median {:8.2f} ms, {:7.1f} tok/s\n",
                shape.sequences, shape.tokens, shape.position, times.front() * 1000, median * 1000,
                shape.sequences * shape.tokens / median);
+    std::fflush(stdout);
   }
 }
 

@@ -7,8 +7,9 @@ import pytest
 pytest.register_assert_rewrite("server", "asking", "accuracy")
 
 from backends import BACKENDS, Backend  # noqa: E402
+from gpus import GPUS  # noqa: E402
 from mock_hub import MockHub, mock_hub  # noqa: E402
-from server import Server, serve  # noqa: E402
+from server import Environment, Server, serve  # noqa: E402
 from tiny_model import TinyModel  # noqa: E402
 
 MEASUREMENTS = pytest.StashKey[list[str]]()
@@ -30,6 +31,12 @@ def tiny(tiny_folder: Path) -> Iterator[Server]:
 @pytest.fixture(scope="session", params=BACKENDS)
 def backend(request: pytest.FixtureRequest) -> Backend:
     chosen: Backend = request.param
+    return chosen
+
+
+@pytest.fixture(scope="module", params=GPUS)
+def gpu(request: pytest.FixtureRequest) -> Environment:
+    chosen: Environment = request.param
     return chosen
 
 

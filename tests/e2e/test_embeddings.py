@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-import openai
 import pytest
 
 import pooling_models as cases
@@ -198,6 +197,8 @@ def test_a_timeout_frees_all_inputs(embedder):
 
 
 def test_openais_client_reads_base64(embedder):
+    # The bundle for a GPU runs this file where the client may be missing.
+    openai = pytest.importorskip("openai")
     client = openai.OpenAI(base_url=f"{embedder.url}/v1", api_key="unused", max_retries=0)
     reply = client.embeddings.create(model=embedder.model, input=TEXTS)
     vectors = embed(embedder, TEXTS)

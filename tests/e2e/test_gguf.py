@@ -8,7 +8,7 @@ import pytest
 from accuracy import check_float32
 from asking import ask, random_prompt
 from gguf_cases import CONVERTED, FIXTURES, QUANTIZED, SPLIT, file_of, shape_of
-from gpus import ON_GPU, PATIENT, emulated, needs_emulator
+from gpus import ON_GPU, PATIENT
 from mock_hub import MODEL
 from model_cases import CONVERSATIONS, SHORT_CONTEXT, expected
 from server import refusal, serve
@@ -37,22 +37,23 @@ def test_a_long_context_takes_the_tensor_of_long_factors():
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "env"),
+    ("name", "flags"),
     [
-        ("llama-q4_k_m", TWO, None),
-        pytest.param("llama", TWO, None, marks=VARIANT),
-        pytest.param("gpt-oss", (*TWO, "--enable-expert-parallel"), None, marks=VARIANT),
-        pytest.param(
-            "llama-q4_k_m",
-            (*ON_GPU, "--max-num-batched-tokens", 16),
-            emulated(),
-            marks=[needs_emulator, VARIANT],
-        ),
+        ("llama-q4_k_m", TWO),
+        pytest.param("llama", TWO, marks=VARIANT),
+        pytest.param("gpt-oss", (*TWO, "--enable-expert-parallel"), marks=VARIANT),
     ],
 )
-def test_other_devices_are_as_accurate(name, flags, env):
-    with serve(file_of(name), *EXACT, *flags, env=env) as server:
-        check_float32(server, f"gguf-{name}", most_tokens=2 if env else SHORT_CONTEXT)
+def test_two_ranks_are_as_accurate(name, flags):
+    with serve(file_of(name), *EXACT, *flags) as server:
+        check_float32(server, f"gguf-{name}", most_tokens=SHORT_CONTEXT)
+
+
+@VARIANT
+def test_so_is_a_gpu(gpu):
+    flags = (*EXACT, *ON_GPU, "--max-num-batched-tokens", 16)
+    with serve(file_of("llama-q4_k_m"), *flags, env=gpu) as server:
+        check_float32(server, "gguf-llama-q4_k_m", most_tokens=2)
 
 
 def test_the_file_gives_the_template_the_end_token_and_the_defaults():

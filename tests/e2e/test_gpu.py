@@ -4,7 +4,7 @@ import pytest
 
 from accuracy import cases, check_defaults, check_float32, greedy_tokens
 from asking import ask, ask_at_once, random_prompt
-from gpus import GPUS, ON_GPU, SMALL_STEPS
+from gpus import ON_GPU, SMALL_STEPS
 from model_cases import KERNEL_MODELS, REAL_MODELS, TINY_MODELS
 from server import eventually, serve
 from tiny_model import TinyModel
@@ -24,11 +24,6 @@ REQUESTS = [
         (530, SAMPLED),
     ]
 ]
-
-
-@pytest.fixture(scope="module", params=GPUS)
-def gpu(request):
-    return request.param
 
 
 @pytest.fixture(scope="module", params=KERNEL_MODELS)

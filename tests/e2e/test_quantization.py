@@ -73,12 +73,11 @@ def test_ranks_share_a_checkpoint(name, flags, tmp_path):
         check_float32(server, f"quantized-{name}", 100)
 
 
-@needs_emulator
 @pytest.mark.parametrize(
     "name", sanitizing_only(["gptq-3-ordered"], ["gptq-3-ordered", "fp8-blocks", "mxfp4"])
 )
-def test_a_gpu_holds_a_checkpoint_as_exactly(name, tmp_path):
-    with serve(write_case(name, tmp_path), *F32, *ON_GPU, env=emulated()) as server:
+def test_a_gpu_holds_a_checkpoint_as_exactly(gpu, name, tmp_path):
+    with serve(write_case(name, tmp_path), *F32, *ON_GPU, env=gpu) as server:
         check_float32(server, f"quantized-{name}", 5)
 
 

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from asking import ask, ask_at_once, random_prompt
-from gpus import ON_GPU, emulated, needs_emulator
+from gpus import ON_GPU
 from server import PATIENCE_S, eventually, free_port, refusal, serve, stop
 from tiny_model import TinyModel
 
@@ -142,11 +142,10 @@ def test_a_cache_with_scales_splits_too(tiny_folder):
         assert split_tokens(here, there, random_prompt(600)) == 592
 
 
-@needs_emulator
-def test_gpus_split_too(tiny_folder):
-    with serve(tiny_folder, *ON_GPU, env=emulated()) as there:
+def test_gpus_split_too(gpu, tiny_folder):
+    with serve(tiny_folder, *ON_GPU, env=gpu) as there:
         flags = ("--prefill-url", there.url, "--prefill-min-tokens", 32)
-        with serve(tiny_folder, *ON_GPU, *flags, env=emulated()) as here:
+        with serve(tiny_folder, *ON_GPU, *flags, env=gpu) as here:
             found = ask(here, random_prompt(50), 2)
             assert here.metric(SPLIT) == 48
             assert found == ask(here, random_prompt(50), 2, cache_salt="b", split_prefill=False)
