@@ -15,6 +15,9 @@ namespace troupe {
 /// One step may be queued behind the one that runs.
 constexpr int max_open_steps = 2;
 
+/// No draft is longer.
+constexpr int max_draft_tokens = 32;
+
 /// Stands in a batch for the token that the step before it chooses as its output number `output`,
 /// which the host does not know yet. If that step finds no token, token 0 is used.
 constexpr token_id pending_token(int output) {

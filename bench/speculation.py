@@ -83,7 +83,7 @@ CASES = {
     "stories at temperature 1, where lookup fails": Case(
         in_turn(STORIES, max_tokens=64, temperature=1, seed=1)
     ),
-    "16 streams of chat and code": Case(together),
+    "16 streams of chat and code, with their prompts": Case(together),
 }
 
 

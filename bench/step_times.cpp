@@ -91,7 +91,8 @@ void run(std::span<char*> arguments) {
                                       &shape.position) == 3 &&
                           shape.sequences > 0 && shape.tokens > 0 && shape.position >= 0) {
       shapes.push_back(shape);
-    } else if (constexpr std::string_view flag = "--seconds="; std::string_view(argument).starts_with(flag)) {
+    } else if (constexpr std::string_view flag = "--seconds=";
+               std::string_view(argument).starts_with(flag)) {
       seconds = std::stod(argument + flag.size());
     } else {
       flags.emplace_back(argument);

@@ -110,7 +110,7 @@ bool cache_manager::is_at_rest() const {
 bool cache_manager::grow(sequence_id sequence) {
   claim& held = claims_.at(sequence);
   TROUPE_ASSERT(held.whole.end == std::ssize(held.blocks));
-  if (held.stays_whole && held.whole.end >= settings_.context_blocks) {
+  if (held.fills_quota(settings_.context_blocks)) {
     held.stays_whole = false;
     held.whole.leave_before(first_whole_block(held, held.sealed_length), held.blocks, ledger_);
   }
@@ -127,8 +127,7 @@ bool cache_manager::grow(sequence_id sequence) {
 void cache_manager::grow_ahead(const claim_reach& wish) {
   const claim& held = claims_.at(wish.sequence);
   while (std::ssize(held.blocks) * settings_.block_tokens < wish.length &&
-         held.whole.end == std::ssize(held.blocks) &&
-         !(held.stays_whole && held.whole.end >= settings_.context_blocks) &&
+         held.whole.end == std::ssize(held.blocks) && !held.fills_quota(settings_.context_blocks) &&
          ledger_.available_blocks() > std::ssize(claims_)) {
     grow(wish.sequence);
   }

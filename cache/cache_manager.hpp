@@ -65,6 +65,10 @@ private:
     int loaded_tokens = 0;
     int split_tokens = 0;
     int priority = 0;
+
+    bool fills_quota(int context_blocks) const {
+      return stays_whole && whole.end >= context_blocks;
+    }
   };
 
   enum class load_source { tiers, prefill_server };

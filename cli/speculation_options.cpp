@@ -69,6 +69,9 @@ void read_key(std::string_view key, const field& value, speculation_options& int
 
 void check_model_keys(const speculation_options& options, const field& root) {
   if (options.has_model()) {
+    if (const std::string& name = options.model.name; name == "ngram" || name == "[ngram]") {
+      root["model"].refuse(R"(names no model; lookup is {"method": "ngram"})");
+    }
     if (options.method && !speculation_settings{*options.method}.uses_model()) {
       root["model"].refuse("is only for the methods draft_model, mtp and eagle3");
     }
@@ -89,6 +92,10 @@ void check_model_keys(const speculation_options& options, const field& root) {
 
 speculation_options parse_speculative_config(const std::string& text) {
   constexpr std::size_t max_keys = 64;
+  if (text == "none" || text == "ngram") {
+    throw error(
+        fmt::format(R"(--speculative-config takes JSON, such as '{{"method": "{}"}}')", text));
+  }
   const json_document given(text, "--speculative-config");
   speculation_options options;
   for (const auto& [key, value] : given.root().members(max_keys)) {

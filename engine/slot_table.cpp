@@ -200,14 +200,21 @@ slot_table::slot_tenant* slot_table::find(slot_ref slot) {
   return tenant && tenant->generation == slot.generation && !tenant->has_ended ? &*tenant : nullptr;
 }
 
+void slot_table::open_draft::begin(std::span<const token_id> known, const plan_entry& entry) {
+  sequence.resize(known_tokens);
+  sequence.insert(sequence.end(), known.begin() + std::ssize(sequence), known.end());
+  sequence.insert(sequence.end(), entry.draft.begin(), entry.draft.end());
+  known_tokens = known.size();
+  tokens = usable_tokens = static_cast<int>(entry.draft.size());
+  read_rows = 0;
+  is_predicted = entry.is_predicted;
+}
+
 void slot_table::add_run(const plan_entry& entry, slot_tenant& tenant, batch& into) {
   std::span<const token_id> known = tenant.sequence.tokens;
   if (!entry.draft.empty()) {
-    const auto count = static_cast<int>(entry.draft.size());
-    TROUPE_ASSERT(tenant.pending_tokens == 0 && entry.token_count == count + 1);
-    tenant.draft = {tenant.sequence.tokens, count, count, 0, entry.is_predicted};
-    tenant.draft.sequence.insert(tenant.draft.sequence.end(), entry.draft.begin(),
-                                 entry.draft.end());
+    TROUPE_ASSERT(tenant.pending_tokens == 0 && entry.token_count == std::ssize(entry.draft) + 1);
+    tenant.draft.begin(known, entry);
     known = tenant.draft.sequence;
   }
   const auto length = std::ssize(known) + tenant.pending_tokens;

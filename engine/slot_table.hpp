@@ -70,10 +70,13 @@ public:
 private:
   struct open_draft {
     std::vector<token_id> sequence;  ///< With the draft at its end.
+    std::size_t known_tokens = 0;    ///< Those before the draft, which the next one keeps.
     int tokens = 0;
     int usable_tokens = 0;  ///< Those whose rows have their masks, and a token.
     int read_rows = 0;
     bool is_predicted = false;
+
+    void begin(std::span<const token_id> known, const plan_entry& entry);
   };
 
   struct slot_tenant {

@@ -9,9 +9,6 @@
 namespace troupe::gpu {
 namespace {
 
-/// A run that is longer than a token and such a draft counts as a prompt's.
-constexpr int longest_draft_rows = 32;
-
 /// A stretch's partial takes about 1/32 of its KV in one layer. So with eight layers or more, there
 /// is one for every stretch that the device could cache.
 int partials_for(const step_limits& limits, std::size_t device_bytes) {
@@ -35,7 +32,7 @@ int most_runs(const step_limits& limits) {
 attention_planner::attention_planner(const step_limits& limits, std::size_t device_bytes)
     : group_(limits.query_heads / limits.kv.heads),
       task_queries_(task_queries(limits.kv)),
-      most_decoded_rows_(1 + std::min(limits.draft_rows, longest_draft_rows)),
+      most_decoded_rows_(1 + std::min(limits.draft_rows, max_draft_tokens)),
       max_partials_(partials_for(limits, device_bytes)),
       max_tasks_(limits.rows * group_ / task_queries_ + most_runs(limits) + max_partials_) {
   runs_.reserve(most_runs(limits));

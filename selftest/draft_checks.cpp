@@ -17,7 +17,6 @@ namespace {
 constexpr int slots = 4;
 constexpr int blocks_per_slot = 3;
 constexpr int prompt_length = 3;
-constexpr int longest_draft = 32;
 /// A sequence goes round so many tokens. Their counts stay level, so one miscount changes a choice.
 constexpr int cycle = 4;
 
@@ -45,7 +44,7 @@ story with_drafts() {
       {{0, 3, 3, 1}, {1, 6, 4, 4}, {2, 3, 3, 1}, {3, 2, 2, 0}},
       {{0, 5, 2}, {1}, {2, 4}, {3, 4, 2}},  // The last begins in its prompt.
       {{0, 3, 1}},
-      {{2}, {0}, {1, 1 + longest_draft, 20}},  // The largest.
+      {{2}, {0}, {1, 1 + max_draft_tokens, 20}},  // The largest.
       {{1, 2}, {3, 5, 5, 0}, {0, 4, 3}},
       {{3, 3, 1}, {1}, {0, 2}, {2, 3, 2}},
       {{0}, {1}, {2}, {3}},
@@ -98,14 +97,14 @@ sampling_params params_of(int slot) {
 }
 
 step_limits limits_of(number_type type, split_rule split) {
-  return {.rows = 3 + longest_draft,
+  return {.rows = 3 + max_draft_tokens,
           .slots = slots,
           .length = blocks_per_slot * kv_granularity,
           .query_heads = tiny.group * tiny.kv_heads,
           .kv = {1, tiny.kv_heads, tiny.head_size, kv_granularity, type},
           .vocabulary = tiny.vocabulary,
           .split = split,
-          .draft_rows = longest_draft};
+          .draft_rows = max_draft_tokens};
 }
 
 struct play_options {
@@ -228,10 +227,8 @@ void compare_drafts(examination& exam, number_type type) {
 }  // namespace
 
 void check_drafts(examination& exam) {
-  compare_drafts(exam, number_type::bf16);
-  if (exam.is_full()) {
-    compare_drafts(exam, number_type::f16);
-    compare_drafts(exam, number_type::f32);
+  for (const number_type type : exam.step_types()) {
+    compare_drafts(exam, type);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "selftest/checks.hpp"
 #include "selftest/model_shape.hpp"
 #include "selftest/table.hpp"
@@ -15,6 +17,12 @@ public:
   const backend_factory& device() const { return device_; }
   const backend_factory& twin() const { return twin_; }
   bool is_full() const { return extent_ == coverage::full; }
+
+  /// For the checks of whole steps, which an emulated GPU can afford in only one.
+  std::vector<number_type> step_types() const {
+    using enum number_type;
+    return is_full() ? std::vector{bf16, f16, f32} : std::vector{bf16};
+  }
   bool is_accelerator() const { return device_()->is_accelerator(); }
   model_shape real_model() const { return model_shape_for(is_accelerator()); }
 

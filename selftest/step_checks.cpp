@@ -103,10 +103,8 @@ void compare_rounds(examination& exam, number_type type) {
 }  // namespace
 
 void check_steps(examination& exam) {
-  compare_rounds(exam, number_type::bf16);
-  if (exam.is_full()) {
-    compare_rounds(exam, number_type::f16);
-    compare_rounds(exam, number_type::f32);
+  for (const number_type type : exam.step_types()) {
+    compare_rounds(exam, type);
   }
 }
 

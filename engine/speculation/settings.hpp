@@ -1,12 +1,12 @@
 #pragma once
 
+#include "base/batch.hpp"
+
 namespace troupe {
 
 enum class draft_method { none, ngram, draft_model, mtp, eagle3 };
 
-/// No draft is longer.
-constexpr int max_draft_tokens = 32;
-/// Nor do all of a step's drafts together have more.
+/// Of all its drafts together.
 constexpr int max_step_draft_tokens = 128;
 
 /// Any method but `none` also follows a request's prediction.

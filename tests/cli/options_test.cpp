@@ -123,7 +123,9 @@ TEST_CASE("a wrong key of speculation is refused by name") {
                                     {R"({"method": "ngram", "model": "a/b"})", "is only for"},
                                     {R"({"model": "a/b", "quantization": "int3"})", "'int3'"},
                                     {R"({"revision": "v2"})", "needs a model"},
-                                    {"ngram", "--speculative-config"}}) {
+                                    {R"({"model": "ngram"})", "names no model"},
+                                    {"none", R"('{"method": "none"}')"},
+                                    {"{", "--speculative-config"}}) {
     const words flags = {"--speculative-config", text};
     CHECK_THAT(refusal_of(flags), mentions(cause));
   }

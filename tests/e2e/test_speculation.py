@@ -3,6 +3,7 @@
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ from server import NO_DRAFTS, serve
 from tiny_adapters import TinyAdapter
 from tiny_model import BOS, TinyModel
 
+HEADS = Path(__file__).resolve().parents[1] / "fixtures/heads"
 LETTERS = [*b"abcdef"]
 # Answers of few letters repeat themselves, so lookup finds something.
 FEW_LETTERS = {str(letter): 12 for letter in LETTERS[:3]}
@@ -86,7 +88,7 @@ def compare_with_plain_decoding(start, model, folder, count, most_tokens):
                 found = ask_all(server, asked)
                 assert [r["choices"] for r in found] == [r["choices"] for r in expected]
                 accepted = total(found, "accepted_draft_tokens")
-                assert count / 3 < accepted < total(found, "draft_tokens")
+                assert count < accepted < total(found, "draft_tokens")
 
 
 def test_no_proposer_changes_an_answer_under_random_settings(backend, tmp_path):
@@ -128,6 +130,23 @@ def test_a_model_that_drafts_for_itself_is_always_right_also_when_it_samples(tin
             assert timings["accepted_draft_tokens"] == timings["draft_tokens"] >= 70
         accepted = server.metric("vllm:spec_decode_num_accepted_tokens_total")
         assert accepted == server.metric("vllm:spec_decode_num_draft_tokens_total") >= 140
+
+
+@pytest.mark.parametrize(
+    ("target", "method", "keys"),
+    [("deepseek", "mtp", {}), ("llama", "eagle3", {"model": str(HEADS / "eagle3")})],
+)
+def test_a_head_on_a_gpu_guesses_as_on_the_cpu(gpu, target, method, keys):
+    flags = ("--dtype", "float32", *speculating(method, num_speculative_tokens=2, **keys))
+    # With nearly equal weights, the noise that both share makes some guesses right.
+    request = {"max_tokens": 40, "ignore_eos": True, "temperature": 2, "seed": 1}
+    with serve(HEADS / target, *flags) as server:
+        expected = server.complete([1, 2, 3], **request)
+    with serve(HEADS / target, *ON_GPU, *flags, env=gpu) as server:
+        found = server.complete([1, 2, 3], **request)
+    assert found["choices"] == expected["choices"]
+    for count in ("draft_tokens", "accepted_draft_tokens"):
+        assert total([found], count) == total([expected], count) > 0
 
 
 def test_rejected_drafts_stay_out_of_contexts_and_windows(tiny_folder):

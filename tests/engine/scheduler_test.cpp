@@ -18,6 +18,22 @@ sequence_id id_of(int stream) {
   return {static_cast<stream_id>(stream), 0};
 }
 
+/// While it is told to, it finds no token in the first row of a draft, as after a guess with NaN.
+struct spoiling_model final : test::hashing_model {
+  using hashing_model::hashing_model;
+
+  std::vector<sampled_token> collect() override {
+    std::vector<sampled_token> choices = hashing_model::collect();
+    if (choices.size() > 1 && drafts_to_spoil > 0) {
+      --drafts_to_spoil;
+      choices.front().token = no_token;
+    }
+    return choices;
+  }
+
+  int drafts_to_spoil = 0;
+};
+
 /// A scheduler whose cache manager answers at once, and whose worker moves when it is told to.
 struct bench {
   scheduler_limits limits{.max_running = 4,
@@ -31,12 +47,13 @@ struct bench {
   cache_manager cache{{.blocks = limits.blocks,
                        .block_tokens = limits.block_tokens,
                        .shares_prefixes = shares_prefixes}};
-  test::hashing_model model{limits.blocks, limits.block_tokens};
+  spoiling_model model{limits.blocks, limits.block_tokens};
   step_runner runner{model, limits.max_running, [] { return time_point(); }};
   std::deque<step_plan> plans;
   std::map<int, int> streams_by_slot;
   std::vector<sequence_id> preempted;
   std::map<sequence_id, int> generated;
+  std::vector<token_id> written;  ///< By all sequences.
   int computed_tokens = 0;
   int recomputed_tokens = 0;
   std::vector<sequence_id> finished;
@@ -98,6 +115,7 @@ struct bench {
     result.elapsed = result.computed_tokens * time_per_token;
     for (const step_token& token : result.tokens) {
       ++generated[token.sequence];
+      written.push_back(token.token);
       finished.insert(finished.end(), token.is_last ? 1 : 0, token.sequence);
     }
     computed_tokens += result.computed_tokens;
@@ -481,4 +499,19 @@ TEST_CASE("a full queue still takes what is due to a tenant or a priority, up to
   CHECK(accepted({0, 1}) == 0);
   CHECK(accepted({0, 3}) == 2);
   CHECK(accepted({-1, 1}) == 1);
+}
+
+TEST_CASE("a row that its draft has spoiled is planned again, and the answer is the same") {
+  bench rig{.limits = {.max_running = 1,
+                       .max_unfinished = 1,
+                       .max_step_tokens = 100,
+                       .block_tokens = 16,
+                       .blocks = 100,
+                       .speculation = {.method = draft_method::ngram, .is_adaptive = false}}};
+  rig.runner.speculate(rig.limits.speculation, nullptr);
+  rig.model.drafts_to_spoil = 3;
+  rig.admit(1, 4, 200);
+  rig.run_all();
+  CHECK(rig.model.drafts_to_spoil == 0);
+  CHECK(rig.written == test::hashing_model::answer(std::vector<token_id>(4, 101), 200, 0));
 }

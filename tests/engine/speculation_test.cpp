@@ -88,10 +88,12 @@ TEST_CASE("guesses that keep failing are no longer offered") {
     std::ranges::generate(result, [&] { return static_cast<token_id>(random() % 16); });
     return result;
   };
-  // Nearly every token has a match, of which one in 16 goes on alike. Not one in ten may cost a
-  // row.
-  CHECK(write({.tokens = noise(2000), .prediction = noise(2000)}, noise(1000), 0.3F).wasted_rows <
-        100);
+  // Nearly every token has a match, of which one in 16 goes on alike.
+  const sequence_spec request{.tokens = noise(2000), .prediction = noise(2000)};
+  const tokens beginning = noise(1000);
+  const int while_learning = write(request, beginning, 0.3F).wasted_rows;
+  CHECK(while_learning < 100);
+  CHECK(write(request, joined({beginning, noise(1000)}), 0.3F).wasted_rows - while_learning < 60);
 }
 
 /// 10 ms for reading the weights, which hides up to 20 rows.

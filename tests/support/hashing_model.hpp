@@ -320,7 +320,10 @@ private:
       const std::uint64_t damage =
           pages_->attend(run.tables, run.blocks, run.window, run.first_position, end,
                          [this](block_id block) { return cells_of(block); });
-      cell(run, place - 1) += damage;
+      // From the first row with an output on, since the last may be a guess that is thrown away.
+      for (int back = std::max<int>(1, std::ssize(run.outputs)); back > 0; --back) {
+        cell(run, place - back) += damage;
+      }
     }
   }
 

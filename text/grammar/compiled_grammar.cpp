@@ -162,7 +162,7 @@ bool grammar_matcher::is_completed_by(token_id token) {
     return false;
   }
   const bool completes = is_complete();
-  matcher_->Rollback();
+  roll_back(1);
   return completes;
 }
 
