@@ -11,6 +11,10 @@ endfunction()
 
 # A compiler that fuses a * b + c where it sees fit would give a token other bits in another tile.
 troupe_cxx_options(-ffp-contract=off)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  # As on x86, where most tests run. The second silences notes about what g++ 10 changed.
+  troupe_cxx_options(-fsigned-char -Wno-psabi)
+endif()
 troupe_cxx_options(-Wall -Wextra -Wpedantic -Wshadow)
 # Designated initializers leave out the fields that keep their defaults.
 troupe_cxx_options(-Wno-missing-field-initializers)

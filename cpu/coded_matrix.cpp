@@ -46,7 +46,7 @@ std::optional<coded_layout> integer_layout(coded_layout layout, const integer_ke
     layout.lift = static_cast<float>(layout.centre);
     layout.has_offsets = true;
   }
-  if (layout.is_wide && !kernels.has_byte_dot) {
+  if (layout.is_wide && !kernels.takes_unsigned_bytes) {
     layout.centre = 0;
     layout.flip = 0x80;
     for (std::uint8_t& byte : layout.table) {

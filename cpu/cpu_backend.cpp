@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 #include <algorithm>
@@ -52,6 +54,13 @@ std::vector<kernel_set> supported_kernels() {
     for (kernel_set& set : std::span(sets).subspan(1)) {
       set.integer_product = avx512_vnni_product();
     }
+  }
+#elif defined(__aarch64__)
+  sets.push_back(neon_kernels());
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+    sets.push_back(neon_kernels());
+    sets.back().name = "neon_dot";
+    sets.back().integer_product = neon_dot_product();
   }
 #endif
   return sets;

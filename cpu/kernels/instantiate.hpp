@@ -9,6 +9,15 @@
 
 namespace troupe::kernels {
 
+template <class V>
+integer_kernels integer_product_if_any() {
+  if constexpr (requires { V::integer_rows; }) {
+    return integer_product<V>();
+  } else {
+    return {};
+  }
+}
+
 /// Every kernel is a template over `V`, also where it makes no use of it. Otherwise the linker
 /// could give one instruction set the copy that was compiled for another.
 template <class V>
@@ -19,7 +28,7 @@ kernel_set instantiate(const char* name) {
           .f32_product = product<V, panel_format::f32>(),
           .f16_product = product<V, panel_format::f16>(),
           .bf16_product = product<V, panel_format::bf16>(),
-          .integer_product = integer_product<V>(),
+          .integer_product = integer_product_if_any<V>(),
           .multiply_widened = multiply_widened<V>,
           .widen_column = widen_column<V>,
           .add = add<V>,

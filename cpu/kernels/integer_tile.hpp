@@ -124,12 +124,19 @@ private:
           V::multiply_bytes(V::byte_sizes(weights), V::times_signs(inputs, weights)));
     }
     // Otherwise g++ reorders the sums of integers, and spills their terms to the stack.
+#if defined(__aarch64__)
+    asm("" : "+w"(sum));
+#else
     asm("" : "+v"(sum));
+#endif
     return sum;
   }
 
   [[gnu::always_inline]] static vector_of<V> value_of(words_of<V> sum) {
-    return to_floats<V>(Sum == byte_sum::in_halves ? V::join_halves(sum) : sum);
+    if constexpr (Sum == byte_sum::in_halves) {
+      sum = V::join_halves(sum);
+    }
+    return to_floats<V>(sum);
   }
 };
 

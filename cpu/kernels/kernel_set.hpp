@@ -63,7 +63,7 @@ struct product_kernels {
 /// The product of a quantized matrix and rows that are rounded to int8. Its sums of integers are
 /// exact, so all of these give the same bits.
 struct integer_kernels {
-  bool has_byte_dot = false;  ///< It takes any level as an unsigned byte.
+  bool takes_unsigned_bytes = false;  ///< Also for levels that take all of a byte.
   void (*round_rows)(float* packed, tensor_view rows, const int* picked,
                      const coded_layout& layout) = nullptr;
   void (*multiply)(const panel_task& task, const coded_layout& layout) = nullptr;
@@ -133,6 +133,8 @@ struct kernel_set {
 kernel_set avx2_kernels();
 kernel_set avx512_kernels();
 kernel_set avx512_bf16_kernels();
+kernel_set neon_kernels();
+integer_kernels neon_dot_product();
 integer_kernels avx2_vnni_product();
 integer_kernels avx512_vnni_product();
 

@@ -58,7 +58,7 @@ template <class V, panel_format Format, int Rows>
                                      const std::byte* panel, int steps, prefetch_plan ahead) {
   constexpr std::size_t step_bytes = unit_bytes(Format) * 2 * V::lanes;
   // At least a cache line of weights. With four steps, g++ spills AVX2's sums to the stack.
-  constexpr int unrolled_steps = 2;
+  constexpr int unrolled_steps = 2 * step_bytes < cache_line_bytes ? 4 : 2;
   tile<V, Rows> sums;
   for (int chunk = 0; chunk < steps; chunk += chunk_steps) {
     for (int first = 0; first < chunk_steps; first += unrolled_steps) {

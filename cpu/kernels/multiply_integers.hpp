@@ -92,8 +92,10 @@ void multiply_many_rows(const panel_task& task, const coded_layout& layout) {
     const int blocks = layout.blocks - block < most_blocks ? layout.blocks - block : most_blocks;
     ahead.next = cursor.at + distance_bytes;
     weights.fill(layout, cursor, blocks, ahead);
-    for (int run = 0; flips && run < blocks * runs_per_block; ++run) {
-      signs[run].take_from(weights.bytes + run * Steps);
+    if constexpr (flips) {
+      for (int run = 0; run < blocks * runs_per_block; ++run) {
+        signs[run].take_from(weights.bytes + run * Steps);
+      }
     }
     for (int index = 0; index < tiles.count; ++index) {
       const int first_row = tiles.first_row(index);
