@@ -4,8 +4,13 @@ project(troupe VERSION 0.1.0 LANGUAGES CXX)
 option(TROUPE_TESTS "Build the tests" ON)
 option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
 set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(TROUPE_KERNEL_CHECKS "Build nothing but the checks of the CPU's kernels" OFF)
 
 include(cmake/toolchain.cmake)
+if(TROUPE_KERNEL_CHECKS)
+  include(cmake/kernel_checks.cmake)
+  return()
+endif()
 include(cmake/dependencies.cmake)
 include(cmake/precompiled.cmake)
 

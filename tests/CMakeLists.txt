@@ -47,6 +47,12 @@ troupe_tests(actors)
 troupe_tests(http)
 troupe_tests(cli)
 
+# `scripts/test --arm` runs it. Here it is built for the linter to see.
+if(NOT TROUPE_SANITIZE)
+  add_executable(check_kernels arm/check_kernels.cpp)
+  target_link_libraries(check_kernels PRIVATE troupe_selftest)
+endif()
+
 # Only tests that download use it, and those do not run sanitized.
 if(NOT TROUPE_SANITIZE)
   add_executable(template_driver templates/template_driver.cpp)

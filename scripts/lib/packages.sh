@@ -35,6 +35,14 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
     "openssl openssl"
     "redis-server|valkey-server redis-server|valkey-server"
   )
+  arm_needs=(
+    "aarch64-linux-gnu-g++ g++-aarch64-linux-gnu"
+    "cmake cmake"
+    "ninja ninja-build"
+    "ccache ccache"
+    "fmt/core.h libfmt-dev"
+    "qemu-aarch64 qemu-user"
+  )
   lint_needs=(
     "clang-format-19 clang-format-19"
     "clang-tidy-22 clang-tidy-22"

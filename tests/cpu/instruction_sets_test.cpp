@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "cpu/cpu_backend.hpp"
@@ -12,6 +13,12 @@ using namespace troupe::selftest;
 
 namespace {
 
+#if defined(__aarch64__)
+constexpr std::array instruction_sets = {"plain", "neon", "neon_dot"};
+#else
+constexpr std::array instruction_sets = {"plain", "avx2", "avx512", "avx512_bf16"};
+#endif
+
 void expect_all_to_pass(const backend_factory& open) {
   for (const std::string_view name : check_names()) {
     const check_result result = run_check(name, open, coverage::quick);
@@ -24,7 +31,7 @@ void expect_all_to_pass(const backend_factory& open) {
 
 TEST_CASE("every instruction set equals the twin, and is batch-invariant") {
   const auto supported = supported_instruction_sets();
-  for (const std::string name : {"plain", "avx2", "avx512", "avx512_bf16"}) {
+  for (const std::string name : instruction_sets) {
     if (std::ranges::find(supported, name) == supported.end()) {
       WARN("skipped " << name << ": this processor lacks it");
       continue;

@@ -7,34 +7,29 @@
 #include "cpu/tuned_backend.hpp"
 #include "selftest/dequantized_matrix.hpp"
 #include "selftest/random_quantized.hpp"
-#include "selftest/rig.hpp"
 #include "tests/cpu/emulated_byte_dot.hpp"
+#include "tests/cpu/integer_products.hpp"
 #include "tests/support/catch.hpp"
 
 using namespace troupe;
 using namespace troupe::selftest;
+using test::product;
 
 namespace {
-
-table product(const backend_factory& open, const matrix_source& source, const table& in) {
-  rig device(open, cacheless_limits(in.rows, 1, in.rows));
-  const auto matrix = device->load_matrix(source);
-  const tensor_view from = device.input(in);
-  const tensor_view out = device.output(in.rows, source.outputs());
-  device.run(single_run(in.rows),
-             [&](step_extent) { device->linear(out, from, *matrix, activation::none); });
-  return device.read_output(out);
-}
 
 backend_factory with_set(const std::string& name, bool f32_products = false) {
   return [=] { return make_cpu_backend({.instruction_set = name, .f32_products = f32_products}); };
 }
 
+bool sums_integers(const std::string& set) {
+  return set != "plain" && set != "neon";
+}
+
 /// Each that this processor can run, with the same bits expected of all.
 std::vector<backend_factory> integer_backends() {
   std::vector<backend_factory> all;
-#if defined(__x86_64__)
   for (const std::string& name : supported_instruction_sets()) {
+#if defined(__x86_64__)
     if (name == "avx2") {
       all.emplace_back([] { return make_tuned_backend(avx2_kernels(), 1); });
       all.emplace_back([] { return make_tuned_backend(test::emulated_byte_dot_kernels(), 1); });
@@ -42,11 +37,11 @@ std::vector<backend_factory> integer_backends() {
     if (name == "avx512") {
       all.emplace_back([] { return make_tuned_backend(avx512_kernels(), 1); });
     }
-    if (name != "plain") {
+#endif
+    if (sums_integers(name)) {
       all.push_back(with_set(name));
     }
   }
-#endif
   return all;
 }
 
@@ -133,6 +128,12 @@ TEST_CASE("integer products have the same bits with VNNI as without, in any set 
   }
 }
 
+TEST_CASE("integer products have the bits that other architectures are held to") {
+  for (const backend_factory& open : integer_backends()) {
+    CHECK(test::digest_of_products(open) == test::digest_of_integer_products);
+  }
+}
+
 TEST_CASE("quantized products round their inputs, unless they are fp8 or told to keep f32") {
   for (const std::string& set : supported_instruction_sets()) {
     for (const auto& [name, format] : checked_quantizations) {
@@ -141,7 +142,7 @@ TEST_CASE("quantized products round their inputs, unless they are fp8 or told to
       const table in = random_table(7, source.inputs(), 2);
       CHECK(worst_miss(with_set(set, true), source, in) <= 1);
       CHECK((worst_miss(with_set(set), source, in) <= 1) ==
-            (set == "plain" || format.levels == level_kind::fp8));
+            (!sums_integers(set) || format.levels == level_kind::fp8));
     }
   }
 }
@@ -179,6 +180,6 @@ TEST_CASE("the arithmetic tells whether quantized products round their inputs") 
   };
   for (const std::string& set : supported_instruction_sets()) {
     CAPTURE(set);
-    CHECK((arithmetic(with_set(set)) == arithmetic(with_set(set, true))) == (set == "plain"));
+    CHECK((arithmetic(with_set(set)) == arithmetic(with_set(set, true))) != sums_integers(set));
   }
 }
