@@ -55,7 +55,7 @@ void host_kv_storage::read_block(block_id block, std::span<std::byte> into) {
 void host_kv_storage::write_block(block_id block, std::span<const std::byte> from) {
   TROUPE_ASSERT(from.size() == block_bytes());
   std::byte* const to = start_of(block);
-  memory_.populate(block * block_bytes(), block_bytes());
+  memory_.populate(block * stride_bytes_, block_bytes());
   for_each_half_page(shape_, [&](half_page half, std::size_t bytes, std::size_t scales_bytes) {
     if (half.has_keys) {
       transpose(to + half.stored, &from[half.portable], page_tokens, shape_.head_size, shape_.type);
@@ -72,9 +72,18 @@ void host_kv_storage::copy(block_copy blocks) {
   std::memcpy(start_of(blocks.to), start_of(blocks.from), block_bytes());
 }
 
+/// A head's pages lie a block apart. In huge pages, a block of a round size would put them all into
+/// the same sets of the processor's caches. The gap is at most 1/32 of a block.
+std::size_t host_kv_storage::stride_for(const kv_shape& shape) {
+  constexpr std::size_t gap_bytes = 4096;
+  const std::size_t bytes = shape.block_bytes();
+  const bool is_round = bytes % (2 * gap_bytes) == 0 && bytes >= 32 * gap_bytes;
+  return is_round ? bytes + gap_bytes : bytes;
+}
+
 std::byte* host_kv_storage::start_of(block_id block) const {
-  TROUPE_ASSERT(block >= 0 && block * block_bytes() < memory_.size_bytes());
-  return memory_.data() + block * block_bytes();
+  TROUPE_ASSERT(block >= 0 && block * stride_bytes_ < memory_.size_bytes());
+  return memory_.data() + block * stride_bytes_;
 }
 
 }  // namespace troupe

@@ -10,7 +10,7 @@ namespace troupe {
 class host_kv_storage final : public kv_storage {
 public:
   host_kv_storage(const kv_shape& shape, int blocks)
-      : shape_(shape), memory_(shape.block_bytes() * blocks, page_size::normal) {}
+      : shape_(shape), stride_bytes_(stride_for(shape)), memory_(stride_bytes_ * blocks, page_size::huge) {}
 
   const kv_shape& shape() const { return shape_; }
 
@@ -21,7 +21,7 @@ public:
     const int place = layer % shape_.layers * shape_.heads + head;
     return {.origin = memory_.data() + page_bytes * pages_per_block * place,
             .blocks = run.table(layer / shape_.layers),
-            .block_bytes = shape_.block_bytes(),
+            .block_bytes = stride_bytes_,
             .page_bytes = page_bytes,
             .pages_per_block = pages_per_block,
             .keys_bytes = keys_bytes};
@@ -33,9 +33,11 @@ public:
   void copy(block_copy blocks) override;
 
 private:
+  static std::size_t stride_for(const kv_shape& shape);
   std::byte* start_of(block_id block) const;
 
   kv_shape shape_;
+  std::size_t stride_bytes_;  ///< From one block to the next.
   page_memory memory_;
 };
 

@@ -148,9 +148,11 @@ private:
       tile<V, Rows> sums;
       for (int i = 0; i < task_->head_size; i += chunk_steps) {
         sums.accumulate(queries_ + i * Rows, chunk_steps, [&](int step) {
-          prefetch(first + values_offset + (i + step) * step_bytes);
-          if constexpr (V::lanes == page_tokens) {
-            prefetch(second + values_offset + (i + step) * step_bytes);
+          if (step * step_bytes % cache_line_bytes == 0) {
+            prefetch(first + values_offset + (i + step) * step_bytes);
+            if constexpr (V::lanes == page_tokens) {
+              prefetch(second + values_offset + (i + step) * step_bytes);
+            }
           }
           return vector_pair<V>{load(first + (i + step) * step_bytes),
                                 load(second + (i + step) * step_bytes)};
