@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from random import Random
 from typing import Any
@@ -62,22 +63,57 @@ def warm_up(server: Server, random: Random) -> None:
     generate(server, random_prompt(random, 64), 8)
 
 
-def reading_speed(server: Server, prompt: list[int]) -> float:
-    return len(prompt) / generate(server, prompt, 1).first_token_s()
+@dataclass(frozen=True)
+class Load:
+    """Requests that are sent at once."""
+
+    streams: int
+    prompt_tokens: int
+    new_tokens: int
+
+    def prompts(self, random: Random) -> list[list[int]]:
+        return [random_prompt(random, self.prompt_tokens) for _ in range(self.streams)]
 
 
-def writing_speed(server: Server, prompt: list[int], tokens: int) -> float:
+def serve(server: Server, load: Load, random: Random) -> list[Timeline]:
+    with ThreadPoolExecutor(load.streams) as pool:
+        ask = partial(generate, server, new_tokens=load.new_tokens)
+        return list(pool.map(ask, load.prompts(random)))
+
+
+def reading_speed(load: Load, timelines: list[Timeline]) -> float:
+    return load.prompt_tokens / timelines[0].first_token_s()
+
+
+def writing_speed(load: Load, timelines: list[Timeline]) -> float:
     """The clock starts at the first token, which belongs to reading the prompt."""
-    timeline = generate(server, prompt, 1 + tokens)
-    return tokens / (timeline.chunks[-1] - timeline.chunks[0])
+    return (load.new_tokens - 1) / (timelines[0].chunks[-1] - timelines[0].chunks[0])
 
 
-def crowd(server: Server, random: Random) -> float:
-    prompts, tokens = [random_prompt(random, 32) for _ in range(16)], 64
-    with ThreadPoolExecutor(len(prompts)) as pool:
-        timelines = list(pool.map(lambda prompt: generate(server, prompt, tokens), prompts))
+def output_speed(load: Load, timelines: list[Timeline]) -> float:
     seconds = max(t.chunks[-1] for t in timelines) - min(t.sent for t in timelines)
-    return len(prompts) * tokens / seconds
+    return load.streams * load.new_tokens / seconds
+
+
+@dataclass(frozen=True)
+class Speed:
+    """A workload whose figure is in tokens a second."""
+
+    description: str
+    load: Load
+    figure: Callable[[Load, list[Timeline]], float]
+
+    def measure(self, server: Server, random: Random) -> float:
+        return self.figure(self.load, serve(server, self.load, random))
+
+
+SPEEDS = {
+    "prefill": Speed("reading 512 tokens", Load(1, 512, 1), reading_speed),
+    "long": Speed("reading 2,048 tokens", Load(1, LONG_PROMPT, 1), reading_speed),
+    "decode": Speed("one stream", Load(1, 16, 1 + 96), writing_speed),
+    "deep": Speed("one stream after 2,048 tokens", Load(1, LONG_PROMPT, 1 + 48), writing_speed),
+    "crowd": Speed("16 streams of 32 in and 64 out", Load(16, 32, 64), output_speed),
+}
 
 
 def stall(server: Server, random: Random) -> float:
@@ -103,23 +139,7 @@ class Workload:
 
 
 WORKLOADS = {
-    "prefill": Workload(
-        "reading 512 tokens, tokens/s",
-        lambda server, random: reading_speed(server, random_prompt(random, 512)),
-    ),
-    "long": Workload(
-        "reading 2,048 tokens, tokens/s",
-        lambda server, random: reading_speed(server, random_prompt(random, LONG_PROMPT)),
-    ),
-    "decode": Workload(
-        "one stream, tokens/s",
-        lambda server, random: writing_speed(server, random_prompt(random, 16), 96),
-    ),
-    "deep": Workload(
-        "one stream after 2,048 tokens, tokens/s",
-        lambda server, random: writing_speed(server, random_prompt(random, LONG_PROMPT), 48),
-    ),
-    "crowd": Workload("16 streams of 32 in and 64 out, output tokens/s", crowd),
+    **{name: Workload(f"{s.description}, tokens/s", s.measure) for name, s in SPEEDS.items()},
     "stall": Workload(
         "a stream's longest silence while 2,048 tokens are read, ms", stall, lower_is_better=True
     ),
