@@ -1,0 +1,56 @@
+"""The second peer: OpenVINO GenAI, in a cached environment and a process of its own."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from llama_cpp import BENCH, CACHE, run
+from workloads import Load, Timeline
+
+PINS = BENCH / "requirements-openvino.txt"
+VERSION = re.findall(r"openvino-genai==(\S+)", PINS.read_text())[0]
+# It opens no bf16 file.
+FLOAT_TYPE = "f16"
+
+
+class CannotOpen(Exception):
+    pass
+
+
+def python() -> Path:
+    venv = CACHE / "openvino-venv"
+    installed = venv / PINS.name
+    if not installed.exists() or installed.read_text() != PINS.read_text():
+        run(sys.executable, "-m", "venv", "--clear", venv)
+        run(venv / "bin/python", "-m", "pip", "install", "--no-deps", "--requirement", PINS)
+        installed.write_text(PINS.read_text())
+    return venv / "bin/python"
+
+
+@contextlib.contextmanager
+def running(model: Path, threads: int) -> Iterator[Callable[[Load, Random], list[Timeline]]]:
+    words = [str(python()), str(BENCH / "openvino_peer.py"), str(model), str(threads)]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+
+        def answer() -> Any:
+            assert child.stdout
+            if not (line := child.stdout.readline()):
+                raise SystemExit(f"OpenVINO GenAI exited with {child.wait()} on {model}")
+            return json.loads(line)
+
+        def serve(load: Load, random: Random) -> list[Timeline]:
+            print(json.dumps([load.prompts(random), load.new_tokens]), file=child.stdin, flush=True)
+            arrivals = answer()
+            if any(len(times) != load.new_tokens for times in arrivals):
+                raise SystemExit(f"OpenVINO GenAI did not do the work asked for: {load}")
+            return [Timeline(0, times, 0) for times in arrivals]
+
+        if (reason := answer()) is not None:
+            raise CannotOpen(reason)
+        yield serve
