@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -43,6 +44,18 @@ struct settings {
   std::string hang_when;        ///< An NCCL operation never ends if this file exists.
   int fail_device = -1;         ///< The only one that those files affect, if any.
   dropped_waits drop_waits = dropped_waits::none;
+  bool traffic = false;  ///< Whether it is counted, which takes time.
+};
+
+/// Of `ldmatrix` and `cp.async`; plain loads and stores are not seen. A wavefront is one pass
+/// through the banks of shared memory, and a sector is 32 aligned bytes of global memory.
+struct memory_traffic {
+  std::uint64_t matrix_wavefronts = 0;
+  std::uint64_t least_matrix_wavefronts = 0;  ///< What there would be without bank conflicts.
+  std::uint64_t copy_wavefronts = 0;
+  std::uint64_t least_copy_wavefronts = 0;
+  std::uint64_t copy_sectors = 0;
+  std::uint64_t copied_bytes = 0;  ///< What several lanes of a copy read counts once.
 };
 
 struct counters {
@@ -53,6 +66,8 @@ struct counters {
   std::uint64_t allocations = 0;    ///< Of device memory and of pinned memory.
   std::uint64_t bytes_to_host = 0;  ///< By the copies that have run, in graphs too.
   std::uint64_t most_queued_graph_launches = 0;
+  std::uint64_t graph_kernels = 0;  ///< Those that have run.
+  memory_traffic traffic;
 };
 
 /// Reads "key=value,key=value". Throws an `error` for an unknown key or a wrong value.
@@ -63,6 +78,12 @@ settings parse_settings(std::string_view text);
 void reset(const settings& chosen = {});
 
 counters read_counters();
+
+using launch_watcher =
+    std::function<void(const void* kernel, unsigned threads, std::size_t shared_bytes)>;
+
+/// Until the next reset, it is called as each kernel is queued. It must not call the emulator.
+void watch_launches(launch_watcher watcher);
 
 /// The latest misuse that the emulator has found and written to stderr, or "".
 std::string last_complaint();

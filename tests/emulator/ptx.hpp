@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <source_location>
 
 #include "base/number_type.hpp"
 #include "tests/emulator/device/intrinsics.hpp"
+#include "tests/emulator/device/traffic_meter.hpp"
 
 namespace troupe::gpu::ptx {
 
@@ -16,13 +18,20 @@ inline std::byte* shared_memory() {
   return emulator::shared_bytes().data();
 }
 
-inline void copy_async(void* shared, const void* global, bool is_present) {
+inline void copy_async(void* shared, const void* global, bool is_present,
+                       std::source_location where = std::source_location::current()) {
+  if (emulator::active_meter != nullptr) {
+    emulator::active_meter->note_copy(shared, is_present ? global : nullptr, where);
+  }
   emulator::start_copy(shared, global, is_present);
 }
 
-inline void copy_async_if(bool is_wanted, void* shared, const void* global) {
+inline void copy_async_if(bool is_wanted, void* shared, const void* global,
+                          std::source_location where = std::source_location::current()) {
   if (is_wanted) {
-    emulator::start_copy(shared, global, true);
+    copy_async(shared, global, true, where);
+  } else if (emulator::active_meter != nullptr) {
+    emulator::active_meter->note_copy(nullptr, nullptr, where);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "tests/emulator/device/fault.hpp"
 #include "tests/emulator/device/kernel_thread.hpp"
+#include "tests/emulator/device/traffic_meter.hpp"
 
 namespace troupe::emulator {
 
@@ -110,6 +111,9 @@ void run_lanes(warp& lanes) {
   resume(grid->host, lanes.front());
   if (grid->failure != cudaSuccess) {
     fail_block(grid->failure, "thread " + to_text(position.thread) + ": " + grid->complaint);
+  }
+  if (active_meter != nullptr) {
+    active_meter->count_copies();
   }
   std::erase_if(lanes,
                 [](const kernel_thread* lane) { return lane->state == thread_state::ended; });

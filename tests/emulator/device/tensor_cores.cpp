@@ -3,6 +3,7 @@
 #include "tests/emulator/device/guarded_memory.hpp"
 #include "tests/emulator/device/kernel_thread.hpp"
 #include "tests/emulator/device/tile_product.hpp"
+#include "tests/emulator/device/traffic_meter.hpp"
 
 // A register holds two neighbours of an 8 x 8 matrix: lane 4 * group + member has those at
 // 2 * member and 2 * member + 1 in the row, or column, `group`.
@@ -27,6 +28,13 @@ struct product_operands {
 
 template <bool IsTransposed>
 void perform_load(const lane_operands& lanes) {
+  if (active_meter != nullptr) {
+    lane_pieces starts;
+    for (int lane = 0; lane < warp_size; ++lane) {
+      starts[lane] = static_cast<load_operands*>(lanes[lane])->row;
+    }
+    active_meter->count_matrices(starts);
+  }
   std::uint16_t rows[warp_size][side];
   for (int lane = 0; lane < warp_size; ++lane) {
     std::memcpy(rows[lane], static_cast<load_operands*>(lanes[lane])->row, row_bytes);

@@ -50,6 +50,11 @@ counters read_counters() {
   return started_machine().counted;
 }
 
+void watch_launches(launch_watcher watcher) {
+  const std::lock_guard lock(mutex);
+  started_machine().watcher = std::move(watcher);
+}
+
 std::string last_complaint() {
   const std::lock_guard lock(mutex);
   return latest_complaint;

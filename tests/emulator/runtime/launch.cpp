@@ -1,6 +1,7 @@
 #include "tests/emulator/runtime/launch.hpp"
 
 #include "tests/emulator/device/grid_runner.hpp"
+#include "tests/emulator/device/traffic_meter.hpp"
 #include "tests/emulator/runtime/machine.hpp"
 
 using namespace troupe::emulator;
@@ -54,7 +55,16 @@ cudaError_t troupe::emulator::launch_kernel(const cudaLaunchConfig_t& config, co
       ++host.counted.kernel_launches;
       host.fail_if_due(queue);
     }
-    queue.enqueue(activity::compute, [&host, number = current.number, launch = std::move(launch)] {
+    if (const dim3 block = config.blockDim; host.watcher) {
+      host.watcher(kernel, block.x * block.y * block.z, config.dynamicSmemBytes);
+    }
+    queue.enqueue(activity::compute, [&host, number = current.number, launch = std::move(launch),
+                                      is_in_graph = queue.capturing != nullptr] {
+      host.counted.graph_kernels += is_in_graph ? 1 : 0;
+      std::optional<traffic_meter> meter;
+      if (host.chosen.traffic) {
+        meter.emplace(host.counted.traffic);
+      }
       run_grid(launch, number, host.memory, host.order);
     });
   });

@@ -3,20 +3,34 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <utility>
 
 namespace troupe::emulator {
 
 namespace {
 
 void write_report(const std::string& path, const counters& counted) {
-  std::ofstream(path) << "{\"kernel_launches\": " << counted.kernel_launches
-                      << ", \"graph_launches\": " << counted.graph_launches
-                      << ", \"graphs_instantiated\": " << counted.graphs_instantiated
-                      << ", \"blas_products\": " << counted.blas_products
-                      << ", \"allocations\": " << counted.allocations
-                      << ", \"bytes_to_host\": " << counted.bytes_to_host
-                      << ", \"most_queued_graph_launches\": " << counted.most_queued_graph_launches
-                      << "}\n";
+  const memory_traffic& traffic = counted.traffic;
+  std::ofstream report(path);
+  const char* before = "{";
+  for (const auto& [name, count] :
+       {std::pair{"kernel_launches", counted.kernel_launches},
+        {"graph_launches", counted.graph_launches},
+        {"graphs_instantiated", counted.graphs_instantiated},
+        {"blas_products", counted.blas_products},
+        {"allocations", counted.allocations},
+        {"bytes_to_host", counted.bytes_to_host},
+        {"most_queued_graph_launches", counted.most_queued_graph_launches},
+        {"graph_kernels", counted.graph_kernels},
+        {"matrix_wavefronts", traffic.matrix_wavefronts},
+        {"least_matrix_wavefronts", traffic.least_matrix_wavefronts},
+        {"copy_wavefronts", traffic.copy_wavefronts},
+        {"least_copy_wavefronts", traffic.least_copy_wavefronts},
+        {"copy_sectors", traffic.copy_sectors},
+        {"copied_bytes", traffic.copied_bytes}}) {
+    report << std::exchange(before, ", ") << '"' << name << "\": " << count;
+  }
+  report << "}\n";
 }
 
 }  // namespace

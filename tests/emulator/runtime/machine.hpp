@@ -68,6 +68,7 @@ struct machine {
 
   settings chosen;
   counters counted;
+  launch_watcher watcher;
   seeded_order order;
   trace log;
   memory_map memory;

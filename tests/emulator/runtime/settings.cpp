@@ -40,6 +40,9 @@ bool set(settings& chosen, std::string_view key, std::string_view value) {
   if (key == "image" || key == "nccl") {
     return read(key == "image" ? chosen.image : chosen.nccl, value);
   }
+  if (key == "traffic") {
+    return read(chosen.traffic, value);
+  }
   if (key == "blas") {
     chosen.blas = value == "split" ? blas_order::split : blas_order::same;
     return value == "split" || value == "same";

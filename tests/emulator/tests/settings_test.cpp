@@ -10,7 +10,7 @@ TEST_CASE("every setting has a key") {
   const emulator::settings chosen = parse_settings(
       "seed=9,devices=2,driver=12040,capability=75,memory=5000000000,image=0,blas=split,"
       "polls=7,fail_at=4,fail_when=a=b,report=c,trace=d,nccl=0,nccl_error_when=e,hang_when=f,"
-      "fail_device=1,drop_waits=after_nccl,");
+      "fail_device=1,drop_waits=after_nccl,traffic=1,");
   CHECK(chosen.seed == 9);
   CHECK(chosen.devices == 2);
   CHECK(chosen.driver == 12040);
@@ -28,6 +28,7 @@ TEST_CASE("every setting has a key") {
   CHECK(chosen.hang_when == "f");
   CHECK(chosen.fail_device == 1);
   CHECK(chosen.drop_waits == emulator::dropped_waits::after_nccl);
+  CHECK(chosen.traffic);
 }
 
 TEST_CASE("an unknown key or a wrong value is an error that names it") {
@@ -80,6 +81,8 @@ TEST_CASE("the report has the counters") {
   CHECK(read_text_file(folder.path() / "report.json") ==
         R"({"kernel_launches": 0, "graph_launches": 6, "graphs_instantiated": 1, )"
         R"("blas_products": 0, "allocations": 3, )"
-        R"("bytes_to_host": 72, "most_queued_graph_launches": 3})"
+        R"("bytes_to_host": 72, "most_queued_graph_launches": 3, "graph_kernels": 0, )"
+        R"("matrix_wavefronts": 0, "least_matrix_wavefronts": 0, "copy_wavefronts": 0, )"
+        R"("least_copy_wavefronts": 0, "copy_sectors": 0, "copied_bytes": 0})"
         "\n");
 }
