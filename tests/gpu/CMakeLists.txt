@@ -7,6 +7,11 @@ add_library(troupe_gpu_emulated MODULE)
 troupe_gpu_module(troupe_gpu_emulated)
 target_link_libraries(troupe_gpu_emulated PRIVATE troupe_gpu_kernels_emulated)
 
+add_executable(launch_shapes ${PROJECT_SOURCE_DIR}/bench/launch_shapes.cpp)
+target_link_libraries(launch_shapes PRIVATE
+  troupe_selftest troupe_gpu_host troupe_gpu_kernels_emulated)
+set_target_properties(launch_shapes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(gpu_tests ${sources})
 target_link_libraries(gpu_tests PRIVATE
