@@ -10,7 +10,9 @@ namespace troupe {
 class host_kv_storage final : public kv_storage {
 public:
   host_kv_storage(const kv_shape& shape, int blocks)
-      : shape_(shape), stride_bytes_(stride_for(shape)), memory_(stride_bytes_ * blocks, page_size::huge) {}
+      : shape_(shape),
+        stride_bytes_(stride_for(shape)),
+        memory_(stride_bytes_ * blocks, page_size::huge) {}
 
   const kv_shape& shape() const { return shape_; }
 

@@ -19,6 +19,13 @@ struct shared_tile {
 
   std::uint16_t numbers[Rows * pitch];
 
+  /// The first that this thread fetches. Eight lanes write at once, and if they fill two rows,
+  /// those have different banks only four rows apart.
+  __device__ static int own_row() {
+    const int row = thread_index() / row_chunks;
+    return row_chunks == 4 ? row / 8 * 8 + row % 2 * 4 + row / 2 % 4 : row;
+  }
+
   /// The block starts to fill `Count` rows, of which the first `present_rows` come from `from`, as
   /// far as `present_columns`. All else becomes zero.
   template <int Threads, int Count = Rows>
@@ -27,7 +34,7 @@ struct shared_tile {
     constexpr int rows_at_once = Threads / row_chunks;
     static_assert(Threads % row_chunks == 0 && Count % rows_at_once == 0);
     const int column = thread_index() % row_chunks * chunk_numbers;
-    const int row = thread_index() / row_chunks;
+    const int row = own_row();
     const int rows_left = column < present_columns ? present_rows - row : 0;
     from += row * stride + column;
     std::uint16_t* to = numbers + (first_row + row) * pitch + column;
@@ -64,7 +71,7 @@ struct shared_tile {
     __device__ explicit own_sources(SourceOf source_of) {
 #pragma unroll
       for (int i = 0; i < count; ++i) {
-        rows[i] = source_of(thread_index() / row_chunks + i * rows_at_once);
+        rows[i] = source_of(own_row() + i * rows_at_once);
       }
     }
 
@@ -80,9 +87,8 @@ struct shared_tile {
 
     template <class SourceOf>
     __device__ explicit pooled_sources(SourceOf source_of)
-        : known(
-              source_of(thread_index() / row_chunks + thread_index() % own_sources<Threads>::count *
-                                                          own_sources<Threads>::rows_at_once)) {}
+        : known(source_of(own_row() + thread_index() % own_sources<Threads>::count *
+                                          own_sources<Threads>::rows_at_once)) {}
 
     __device__ int row(int index) const {
       return __shfl_sync(whole_warp, known, index, row_chunks);
@@ -96,7 +102,7 @@ struct shared_tile {
   __device__ void gather(const Sources& sources, const std::uint16_t* from, int stride,
                          int present_columns) {
     const int column = thread_index() % row_chunks * chunk_numbers;
-    std::uint16_t* to = numbers + thread_index() / row_chunks * pitch + column;
+    std::uint16_t* to = numbers + own_row() * pitch + column;
 #pragma unroll
     for (int i = 0; i < own_sources<Threads>::count; ++i) {
       const int row = sources.row(i);

@@ -40,18 +40,13 @@ emulator::memory_traffic traffic_of(const attention_case& shape) {
   return emulator::read_counters().traffic;
 }
 
-struct allowance {
-  double idle_bytes = 0;  ///< In the sectors that are touched, for each byte that is copied.
-  unsigned copy_ways = 1;
-};
-
+/// `idle_bytes` may be in the sectors that are touched, for each byte that is copied.
 void check_waste(const emulator::memory_traffic& traffic, std::size_t needed_bytes,
-                 allowance allowed) {
+                 double idle_bytes) {
   CHECK(traffic.copied_bytes >= needed_bytes);
-  CHECK(32 * traffic.copy_sectors - traffic.copied_bytes <=
-        allowed.idle_bytes * traffic.copied_bytes);
+  CHECK(32 * traffic.copy_sectors - traffic.copied_bytes <= idle_bytes * traffic.copied_bytes);
   CHECK(traffic.matrix_wavefronts == traffic.least_matrix_wavefronts);
-  CHECK(traffic.copy_wavefronts <= allowed.copy_ways * traffic.least_copy_wavefronts);
+  CHECK(traffic.copy_wavefronts == traffic.least_copy_wavefronts);
 }
 
 /// A group's zero points are half a sector. An odd number of them also shifts every other strip.
@@ -70,8 +65,7 @@ TEST_CASE("16-bit products keep their sectors full and their banks apart") {
   const matrix_source source = random_matrix({outputs, inputs}, number_type::bf16);
   const auto traffic = traffic_of(source, rows);
   CHECK(traffic.least_matrix_wavefronts > 0);
-  // The highest tile is 64 bytes deep, so eight lanes fill two rows, which share some banks.
-  check_waste(traffic, source.size_bytes(), {.copy_ways = rows > 256 ? 2U : 1U});
+  check_waste(traffic, source.size_bytes(), 0);
 }
 
 TEST_CASE("quantized products keep their sectors full and their banks apart") {
@@ -80,7 +74,7 @@ TEST_CASE("quantized products keep their sectors full and their banks apart") {
   INFO(each.name << ", " << rows << " rows");
   const matrix_source source{.parts = {random_quantized(each.format, outputs, inputs, 1)},
                              .type = number_type::f16};
-  check_waste(traffic_of(source, rows), source.size_bytes(), {idle_bytes_of(each.format)});
+  check_waste(traffic_of(source, rows), source.size_bytes(), idle_bytes_of(each.format));
 }
 
 TEST_CASE("attention keeps its sectors full and its banks apart") {
@@ -98,5 +92,5 @@ TEST_CASE("attention keeps its sectors full and its banks apart") {
   CHECK(traffic.least_matrix_wavefronts > 0);
   // The last scales that a block needs may end in the middle of a sector.
   check_waste(traffic, kv_shape{1, 1, head_size, 32 + 528, type, latent_size}.block_bytes(),
-              {is_scaled(type) ? 0.001 : 0});
+              is_scaled(type) ? 0.001 : 0);
 }
