@@ -1,0 +1,118 @@
+"""Whether the host keeps up with a GPU: in streaming, in planning and in tokenizing."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import host_texts
+
+BENCH = Path(__file__).resolve().parent
+PROGRAMS = BENCH.parent / "build/release"
+PEER = BENCH / "host_peer.py"
+SECONDS = 3
+CLIENTS = 1000
+BATCH = 256
+STEP_US = 1000
+
+HEADER = ["`host`", "Troupe", "target"]
+
+
+def output_of(*command: str | int | Path) -> Any:
+    words = [str(word) for word in command]
+    return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def medians(results: list[dict[str, float]]) -> dict[str, float]:
+    return {name: statistics.median(result[name] for result in results) for name in results[0]}
+
+
+def streaming_rows(checkpoint: Path, rounds: int) -> list[list[str]]:
+    def load(clients: int, step_us: int, *flags: str) -> dict[str, float]:
+        command = [PROGRAMS / "stream_load", checkpoint, str(clients), str(step_us), str(SECONDS)]
+        return medians([output_of(*map(str, command), *flags) for _ in range(rounds)])
+
+    flood = load(CLIENTS, 0)
+    rows = [
+        [
+            f"tokens a second to {CLIENTS:,} clients, from a worker that takes no time",
+            f"{flood['tokens_per_s']:,.0f}",
+            "100,000",
+        ]
+    ]
+    for waiting, flags in {"sleeps": [], "spins": ["spin"]}.items():
+        for clients in (BATCH, BATCH // 4):
+            paced = load(clients, STEP_US, *flags)
+            rows.append(
+                [
+                    f"busy share of a worker of 1 ms a step that {waiting}, with {clients} clients",
+                    f"{paced['busy']:.1%}, at {paced['tokens_per_step']:.0f} tokens a step and "
+                    f"{paced['delay_ms']:.1f} ms to the client",
+                    "97%",
+                ]
+            )
+    return rows
+
+
+def planning_rows(rounds: int) -> list[list[str]]:
+    results = [output_of(PROGRAMS / "plan_times", BATCH) for _ in range(rounds)]
+
+    def times(core: str) -> str:
+        middle = medians([result[core] for result in results])
+        return f"{middle['mean']:.0f} µs; 99th percentile {middle['p99']:.0f} µs"
+
+    return [
+        [f"the scheduler's mean time for a step of {BATCH} sequences", times("scheduler"), "50 µs"],
+        ["… and the cache manager's, while the step runs", times("cache"), ""],
+    ]
+
+
+def tokenizing_rows(name: str, folder: Path, python: str | Path, rounds: int) -> list[list[str]]:
+    texts = host_texts.texts()
+    with tempfile.NamedTemporaryFile("w") as file:
+        json.dump(texts, file)
+        file.flush()
+        job = (folder / "tokenizer.json", file.name, rounds)
+        ours = output_of(PROGRAMS / "tokenizer_times", *job)
+        theirs = output_of(python, PEER, *job)
+    rows = []
+    for kind, samples in texts.items():
+        if ours[kind]["ids"] != theirs[kind]["ids"]:
+            raise SystemExit(f"Troupe and `tokenizers` give other ids for {kind} with {name}")
+        megabytes = len("".join(samples).encode()) / 1e6
+        own, peer = (megabytes / side[kind]["seconds"] for side in (ours, theirs))
+        rows.append([f"MB a second of {kind}, {name}", f"{own:.1f}", f"`tokenizers`: {peer:.1f}"])
+    return rows
+
+
+def measure(
+    checkpoint: Path, tokenizers: dict[str, Path], python: str | Path | None, rounds: int
+) -> list[list[str]]:
+    """`checkpoint` has a chat template, and `tokenizers` are folders by name. Tokenizing is left
+    out without a `python` that has the library."""
+    rows = streaming_rows(checkpoint, rounds) + planning_rows(rounds)
+    if python:
+        for name, folder in tokenizers.items():
+            rows += tokenizing_rows(name, folder, python, rounds)
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("folders", nargs="+", type=Path, help="with tokenizers; the first with a chat template")
+    add("--python", default=sys.executable, help="one that has the tokenizers library")
+    add("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    tokenizers = {str(folder): folder for folder in args.folders}
+    rows = measure(args.folders[0], tokenizers, args.python, args.rounds)
+    for row in (HEADER, ["---"] * len(HEADER), *rows):
+        print(f"| {' | '.join(row)} |")
+
+
+if __name__ == "__main__":
+    main()
