@@ -17,12 +17,20 @@ PEER = BENCH / "host_peer.py"
 SECONDS = 3
 CLIENTS = 1000
 BATCH = 256
-STEP_US = 1000
+# Sequences, a step's milliseconds, and the flags of stream_load.cpp.
+PACED: list[tuple[int, int, list[str]]] = [
+    (BATCH, 1, ["whole"]),
+    (BATCH, 1, []),
+    (BATCH, 1, ["spin"]),
+    (BATCH, 4, []),
+    (128, 1, []),
+    (64, 1, []),
+]
 
 HEADER = ["`host`", "Troupe", "target"]
 
 
-def output_of(*command: str | int | Path) -> Any:
+def output_of(*command: object) -> Any:
     words = [str(word) for word in command]
     return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
 
@@ -32,29 +40,22 @@ def medians(results: list[dict[str, float]]) -> dict[str, float]:
 
 
 def streaming_rows(checkpoint: Path, rounds: int) -> list[list[str]]:
-    def load(clients: int, step_us: int, *flags: str) -> dict[str, float]:
-        command = [PROGRAMS / "stream_load", checkpoint, str(clients), str(step_us), str(SECONDS)]
-        return medians([output_of(*map(str, command), *flags) for _ in range(rounds)])
+    def load(clients: int, slots: int, step_ms: int, *flags: str) -> dict[str, float]:
+        shape = (clients, slots, 1000 * step_ms, SECONDS, *flags)
+        program = PROGRAMS / "stream_load"
+        return medians([output_of(program, checkpoint, *shape) for _ in range(rounds)])
 
-    flood = load(CLIENTS, 0)
-    rows = [
-        [
-            f"tokens a second to {CLIENTS:,} clients, from a worker that takes no time",
-            f"{flood['tokens_per_s']:,.0f}",
-            "100,000",
-        ]
-    ]
-    for waiting, flags in {"sleeps": [], "spins": ["spin"]}.items():
-        for clients in (BATCH, BATCH // 4):
-            paced = load(clients, STEP_US, *flags)
-            rows.append(
-                [
-                    f"busy share of a worker of 1 ms a step that {waiting}, with {clients} clients",
-                    f"{paced['busy']:.1%}, at {paced['tokens_per_step']:.0f} tokens a step and "
-                    f"{paced['delay_ms']:.1f} ms to the client",
-                    "97%",
-                ]
-            )
+    tokens = load(CLIENTS, CLIENTS, 0)["tokens_per_s"]
+    rows = [[f"streamed tokens a second to {CLIENTS:,} clients", f"{tokens:,.0f}", "100,000"]]
+    for slots, step_ms, flags in PACED:
+        # Some clients wait, so that the batch stays full.
+        paced = load(slots + slots // 8, slots, step_ms, *flags)
+        answers = "whole answers" if "whole" in flags else "streams"
+        wait = ", if the worker spins" if "spin" in flags else ""
+        figure = f"{paced['busy']:.1%}, at {paced['tokens_per_step']:.0f} tokens a step"
+        if "whole" not in flags:
+            figure += f" and {paced['delay_ms']:.1f} ms to the client"
+        rows.append([f"busy share: {slots} {answers}, {step_ms} ms a step{wait}", figure, "97%"])
     return rows
 
 

@@ -31,10 +31,12 @@ Result checked(Result result, const char* what) {
 
 }  // namespace
 
-stream_clients::stream_clients(std::uint16_t port, int count, std::vector<std::string> words)
+stream_clients::stream_clients(std::uint16_t port, int count, std::vector<std::string> words,
+                               bool streams)
     : words_(std::move(words)),
       clients_(count),
       buffer_(read_bytes),
+      streams_(streams),
       poller_(checked(epoll_create1(0), "poll")) {
   const sockaddr_in address{
       .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -80,9 +82,9 @@ void stream_clients::ask(client& one) {
   one.missing_tokens =
       shortest_answer + static_cast<int>(bits % (longest_answer - shortest_answer));
   const std::string body = fmt::format(
-      R"({{"model":"bench","stream":true,"max_tokens":{},"logit_bias":{{"{}":1}},"messages":)"
+      R"({{"model":"bench","stream":{},"max_tokens":{},"logit_bias":{{"{}":1}},"messages":)"
       R"([{{"role":"user","content":"Tell story number {}, and take your time over it."}}]}})",
-      one.missing_tokens, one.next_word, requests_);
+      streams_, one.missing_tokens, one.next_word, requests_);
   const std::string request = fmt::format(
       "POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\n"
       "Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
@@ -105,38 +107,47 @@ void stream_clients::receive(client& one) {
     rest.remove_prefix(end + 1);
   }
   one.unfinished_line += rest;
+  if (!streams_ && one.unfinished_line.starts_with('{') &&
+      one.unfinished_line.size() == one.body_bytes) {
+    read_tokens(one, std::exchange(one.unfinished_line, {}), one.missing_tokens);
+    end_answer(one);
+  }
 }
 
 /// The server never cuts an event into chunks, so their sizes are just lines between the events.
 void stream_clients::read_line(client& one, std::string_view line) {
   if (line.starts_with("data: {")) {
-    read_token(one, line);
+    read_tokens(one, line, 1);
   } else if (line == "data: [DONE]") {
-    one.has_last_event = true;
-  } else if (line == "0\r") {
-    if (!std::exchange(one.has_last_event, false) || one.missing_tokens != 0) {
-      throw error(fmt::format("an answer has ended {} tokens early", one.missing_tokens));
-    }
-    --open_answers_;
-    if (!is_stopping_) {
-      ask(one);
-    }
+    end_answer(one);
+  } else if (constexpr std::string_view name = "Content-Length: "; line.starts_with(name)) {
+    one.body_bytes = std::stoul(std::string(line.substr(name.size())));
   } else if (line.starts_with("HTTP/") && !line.starts_with("HTTP/1.1 200")) {
     throw error(fmt::format("the server has answered {}", line));
   }
 }
 
-void stream_clients::read_token(client& one, std::string_view event) {
-  constexpr std::string_view opening = R"("content":")";
-  const std::string& word = words_[one.next_word++ % words_.size()];
-  const auto* found =
-      static_cast<const char*>(memmem(event.data(), event.size(), opening.data(), opening.size()));
-  const std::string_view text =
-      found != nullptr ? event.substr(found - event.data() + opening.size()) : "";
-  if (text.substr(0, text.find('"')) != word || one.missing_tokens-- == 0) {
-    throw error(fmt::format("'{}' was due, but this came: {}", word, event));
+void stream_clients::read_tokens(client& one, std::string_view reply, int count) {
+  std::string expected = R"("content":")";
+  for (int index = 0; index < count; ++index) {
+    expected += words_[one.next_word++ % words_.size()];
   }
-  ++received_tokens_;
+  expected += '"';
+  if (memmem(reply.data(), reply.size(), expected.data(), expected.size()) == nullptr) {
+    throw error(fmt::format("{} was due, but this came: {}", expected, reply));
+  }
+  one.missing_tokens -= count;
+  received_tokens_ += count;
+}
+
+void stream_clients::end_answer(client& one) {
+  if (one.missing_tokens != 0) {
+    throw error(fmt::format("an answer has ended with {} tokens missing", one.missing_tokens));
+  }
+  --open_answers_;
+  if (!is_stopping_) {
+    ask(one);
+  }
 }
 
 }  // namespace troupe

@@ -16,13 +16,14 @@ public:
   static constexpr int longest_answer = 896;
 
   /// Connects to a port on loopback. `words` are the texts of the model's, and need no escapes.
-  stream_clients(std::uint16_t port, int count, std::vector<std::string> words);
+  /// Unless it `streams`, each answer comes whole.
+  stream_clients(std::uint16_t port, int count, std::vector<std::string> words, bool streams);
   stream_clients(const stream_clients&) = delete;
   stream_clients& operator=(const stream_clients&) = delete;
   ~stream_clients();
 
   /// Returns after `stop`, once the open answers have ended. Throws `error` unless each has had all
-  /// its words, in order and one to an event.
+  /// its words, in order, and if streamed one to an event.
   void run();
 
   // Any thread may call these.
@@ -34,19 +35,21 @@ private:
   struct client {
     int socket = -1;
     std::string unfinished_line;
+    std::size_t body_bytes = 0;  ///< Of a whole reply.
     std::size_t next_word = 0;
     int missing_tokens = 0;
-    bool has_last_event = false;
   };
 
   void ask(client& one);
   void receive(client& one);
   void read_line(client& one, std::string_view line);
-  void read_token(client& one, std::string_view event);
+  void read_tokens(client& one, std::string_view reply, int count);
+  void end_answer(client& one);
 
   std::vector<std::string> words_;
   std::vector<client> clients_;
   std::vector<char> buffer_;
+  bool streams_;
   int poller_;
   int open_answers_ = 0;
   std::uint64_t requests_ = 0;

@@ -1,7 +1,7 @@
 // Streams chats from the whole server over a stand-in for a GPU, and prints what got through as
 // JSON. FOLDER has a tokenizer and a chat template.
 //
-//   stream_load FOLDER CLIENTS STEP_MICROSECONDS SECONDS [spin]
+//   stream_load FOLDER CLIENTS SLOTS STEP_MICROSECONDS SECONDS [spin] [whole]
 
 #include <fmt/core.h>
 #include <sys/resource.h>
@@ -37,14 +37,14 @@ served_model describe(const std::filesystem::path& folder) {
       .chat_template = std::make_shared<chat_template>(chat_template::load(folder, "").value())};
 }
 
-/// With a slot for each client, and with lookup, which is on by default.
-scheduler_limits limits_for(int clients) {
+/// With lookup, which is on by default.
+scheduler_limits limits_for(int clients, int slots) {
   constexpr int block_tokens = 16;
-  return {.max_running = clients,
+  return {.max_running = slots,
           .max_unfinished = 2 * clients,
-          .max_step_tokens = std::max(clients, 8192),
+          .max_step_tokens = std::max(slots, 8192),
           .block_tokens = block_tokens,
-          .blocks = (clients + 1) * divide_up(max_model_len, block_tokens),
+          .blocks = (slots + 1) * divide_up(max_model_len, block_tokens),
           .always_plan_ahead = true,
           .speculation = {.method = draft_method::ngram}};
 }
@@ -96,14 +96,17 @@ void report(std::span<const sample> samples, duration step) {
 }
 
 void run(std::span<char*> arguments) {
-  if (arguments.size() < 4) {
-    throw error("usage: stream_load FOLDER CLIENTS STEP_MICROSECONDS SECONDS [spin]");
+  if (arguments.size() < 5) {
+    throw error("usage: stream_load FOLDER CLIENTS SLOTS STEP_MICROSECONDS SECONDS [spin] [whole]");
   }
+  const auto has_flag = [&](std::string_view name) {
+    return std::ranges::count(arguments.subspan(5), name) > 0;
+  };
   const served_model description = describe(arguments[0]);
   const int count = std::stoi(arguments[1]);
-  const stand_in_pace pace{std::chrono::microseconds(std::stoi(arguments[2])),
-                           arguments.size() > 4};
-  const std::chrono::seconds span(std::stoi(arguments[3]));
+  const scheduler_limits limits = limits_for(count, std::stoi(arguments[2]));
+  const stand_in_pace pace{std::chrono::microseconds(std::stoi(arguments[3])), has_flag("spin")};
+  const std::chrono::seconds span(std::stoi(arguments[4]));
   std::vector<token_id> words;
   std::vector<std::string> texts;
   for (token_id token = 0; token < description.vocabulary; ++token) {
@@ -116,9 +119,9 @@ void run(std::span<char*> arguments) {
   auto model = std::make_unique<stand_in_gpu>(std::move(words), pace);
   const stand_in_gpu& device = *model;
   http_server server({.port = 0});
-  stream_clients clients(server.port(), count, std::move(texts));
+  stream_clients clients(server.port(), count, std::move(texts), !has_flag("whole"));
   const auto service =
-      start_runtime(description, placed_model::on_one_rank(std::move(model)), limits_for(count));
+      start_runtime(description, placed_model::on_one_rank(std::move(model)), limits);
   auto serving = std::async(std::launch::async, [&] { server.run(*service); });
   auto reading = std::async(std::launch::async, [&] { clients.run(); });
   const std::vector<sample> samples = watch(device, clients, span);
