@@ -1,25 +1,37 @@
 #include "cache/prefix_tree.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/assert.hpp"
 
 namespace troupe {
 
+std::size_t prefix_tree::name_hash::operator()(const block_name& name) const noexcept {
+  std::size_t bits = 0;
+  std::memcpy(&bits, name.data(), sizeof bits);
+  return bits;
+}
+
 prefix_tree::match prefix_tree::find(const block_name& parent,
                                      std::span<const token_id> tokens) const {
+  const auto family = families_.find(parent);
+  if (family == families_.end()) {
+    return {};
+  }
   match best;
-  const auto consider = [&](const edge& held, block_id block) {
-    const auto agreeing = std::ranges::mismatch(tokens, held.tokens).in1 - tokens.begin();
-    if (held.parent == parent && agreeing > best.tokens) {
-      best = {block, static_cast<int>(agreeing), static_cast<int>(held.tokens.size())};
+  const auto consider = [&](const std::vector<token_id>& held, block_id block) {
+    const auto agreeing = std::ranges::mismatch(tokens, held).in1 - tokens.begin();
+    if (agreeing > best.tokens) {
+      best = {block, static_cast<int>(agreeing), static_cast<int>(held.size())};
     }
   };
-  const auto after = blocks_.lower_bound({parent, {tokens.begin(), tokens.end()}});
-  if (after != blocks_.begin()) {
+  const children& siblings = family->second;
+  const auto after = siblings.lower_bound({tokens.begin(), tokens.end()});
+  if (after != siblings.begin()) {
     consider(std::prev(after)->first, std::prev(after)->second);
   }
-  if (after != blocks_.end()) {
+  if (after != siblings.end()) {
     consider(after->first, after->second);
   }
   return best;
@@ -40,25 +52,31 @@ prefix_tree::insertion prefix_tree::insert(const block_name& parent,
     }
   }
   TROUPE_ASSERT(!contains(block));
-  places_[block] = blocks_.emplace(edge{parent, {tokens.begin(), tokens.end()}}, block).first;
+  auto& family = *families_.try_emplace(parent).first;
+  places_[block] = {&family,
+                    family.second.emplace(std::vector(tokens.begin(), tokens.end()), block).first};
   return done;
 }
 
 void prefix_tree::remove(block_id block) {
   if (const auto found = places_.find(block); found != places_.end()) {
-    blocks_.erase(found->second);
+    const auto [family, child] = found->second;
+    family->second.erase(child);
+    if (family->second.empty()) {
+      families_.erase(families_.find(family->first));
+    }
     places_.erase(found);
   }
 }
 
 void prefix_tree::hand_over(block_id block, prefix_tree& other) {
-  const edge& held = places_.at(block)->first;
-  other.insert(held.parent, held.tokens, block);
+  const place& held = places_.at(block);
+  other.insert(held.parent(), held.tokens(), block);
   remove(block);
 }
 
 int prefix_tree::tokens_in(block_id block) const {
-  return static_cast<int>(places_.at(block)->first.tokens.size());
+  return static_cast<int>(places_.at(block).tokens().size());
 }
 
 bool prefix_tree::has_name(block_id block, const block_name& name) const {
@@ -66,8 +84,7 @@ bool prefix_tree::has_name(block_id block, const block_name& name) const {
   if (found == places_.end()) {
     return false;
   }
-  const edge& held = found->second->first;
-  return child_name(held.parent, held.tokens) == name;
+  return child_name(found->second.parent(), found->second.tokens()) == name;
 }
 
 }  // namespace troupe

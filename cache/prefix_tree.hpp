@@ -41,16 +41,25 @@ public:
   bool has_name(block_id block, const block_name& name) const;
 
 private:
-  struct edge {
-    block_name parent;
-    std::vector<token_id> tokens;
-
-    auto operator<=>(const edge&) const = default;
+  struct name_hash {
+    std::size_t operator()(const block_name& name) const noexcept;
   };
 
-  /// Siblings lie side by side in the order of their tokens, so the best match is a neighbour.
-  std::map<edge, block_id> blocks_;
-  std::unordered_map<block_id, std::map<edge, block_id>::iterator> places_;
+  /// In the order of their tokens, so the best match is a neighbour.
+  using children = std::map<std::vector<token_id>, block_id>;
+  /// One order for all blocks would cost a cache miss at each of its many levels.
+  using family_map = std::unordered_map<block_name, children, name_hash>;
+
+  struct place {
+    family_map::value_type* family;
+    children::iterator child;
+
+    const block_name& parent() const { return family->first; }
+    const std::vector<token_id>& tokens() const { return child->first; }
+  };
+
+  family_map families_;  ///< By parent. None is empty.
+  std::unordered_map<block_id, place> places_;
 };
 
 }  // namespace troupe
