@@ -37,8 +37,9 @@ public:
         [this](admission& entry) { admit(std::move(entry)); },
         [this](withdrawal& leaving) { withdraw(std::move(leaving)); },
         [this](const credit& more) {
-          core_.extend(more);
-          advance();
+          if (core_.extend(more)) {
+            advance();
+          }
         },
         [this](cache_news& news) { hear(std::move(news)); },
         [this](const beam_turn& turn) {

@@ -69,7 +69,9 @@ public:
       }
     }
     for (const credit& more : std::exchange(credits_, {})) {
-      tell([&] { scheduler_.extend(more); });
+      if (timed(time_.planning, [&] { return scheduler_.extend(more); })) {
+        tell([] {});
+      }
     }
     return time_;
   }

@@ -51,27 +51,31 @@ std::optional<error_info> scheduler::admit(std::vector<sequence_spec> sequences)
     TROUPE_ASSERT(spec.window.is_set() ||
                   divide_up(spec.max_length - 1, limits_.block_tokens) <= limits_.blocks);
     TROUPE_ASSERT(!spec.pooled.is_whole || length <= limits_.max_step_tokens);
-    const sequence_id id = spec.id;
     tenants_.add(spec);
     const int allowed_length = spec.beams > 0 ? length + 1 : spec.first_allowed_length();
-    waiting_[id] = {.spec = std::move(spec), .allowed_length = allowed_length};
+    waiting_.insert(std::make_unique<scheduled_sequence>(
+        scheduled_sequence{.spec = std::move(spec), .allowed_length = allowed_length}));
   }
   return std::nullopt;
 }
 
 void scheduler::withdraw(sequence_id id) {
   if (const auto left = waiting_.extract(id)) {
-    tenants_.remove(left.mapped().spec);
+    tenants_.remove(left->spec);
     cache_.leave(id, 0, false);  // It may be paused, or its claim may be under way.
   }
   retire(id);
   cache_.end_lingering(id);
 }
 
-void scheduler::extend(const credit& more) {
-  if (scheduled_sequence* sequence = find(more.sequence)) {
-    sequence->allowed_length = more.allowed_length;
+bool scheduler::extend(const credit& more) {
+  scheduled_sequence* sequence = find(more.sequence);
+  if (sequence == nullptr) {
+    return false;
   }
+  const bool was_waiting = sequence->waits_for_reader();
+  sequence->allowed_length = more.allowed_length;
+  return was_waiting;
 }
 
 void scheduler::hear(const cache_news& news) {
@@ -80,21 +84,21 @@ void scheduler::hear(const cache_news& news) {
     take_blocks(grant);
   }
   for (const auto& [id, length] : news.reaches) {
-    if (const auto found = running_.find(id); found != running_.end()) {
-      found->second.place.writable_positions = length;
+    if (scheduled_sequence* found = running_.find(id)) {
+      found->place.writable_positions = length;
     }
   }
   for (const claim_deferral& deferral : news.deferrals) {
-    if (const auto found = waiting_.find(deferral.sequence); found != waiting_.end()) {
-      found->second.deferral = deferral;
+    if (scheduled_sequence* found = waiting_.find(deferral.sequence)) {
+      found->deferral = deferral;
     }
   }
   for (const claim_failure& failure : news.failures) {
     withdraw(failure.sequence);
   }
   for (const claim_ready& ready : news.ready) {
-    if (const auto found = running_.find(ready.sequence); found != running_.end()) {
-      residence& place = found->second.place;
+    if (scheduled_sequence* found = running_.find(ready.sequence)) {
+      residence& place = found->place;
       place.is_filled = true;
       place.copies = ready.copies;
       place.ring = ready.ring;
@@ -114,14 +118,14 @@ void scheduler::finish_step(const step_result& result) {
   }
   // The worker leaves out the runs of sequences that have ended, so only the others count.
   for (const auto& [id, token_count] : step.runs) {
-    const auto found = running_.find(id);
-    if (found == running_.end() || !result.failure.empty()) {
+    scheduled_sequence* found = running_.find(id);
+    if (found == nullptr || !result.failure.empty()) {
       continue;
     }
     if (std::ranges::count(result.spoiled, id) > 0) {
-      take_back_row(found->second);
+      take_back_row(*found);
     } else {
-      note_computed(found->second, token_count);
+      note_computed(*found, token_count);
     }
   }
   questions_since_step_ = 0;
@@ -170,7 +174,7 @@ bool scheduler::has_places_for(const std::vector<sequence_spec>& sequences) cons
 
 void scheduler::retire(sequence_id id) {
   if (auto ended = running_.extract(id)) {
-    scheduled_sequence& sequence = ended.mapped();
+    scheduled_sequence& sequence = *ended;
     cache_.leave(id, sequence.place.last_step, sequence.spec.is_kept,
                  sequence.spec.window.is_set());
     vacate(sequence);
@@ -181,39 +185,39 @@ void scheduler::retire(sequence_id id) {
 
 /// The cache might otherwise drop it before the next sibling has started.
 void scheduler::bequeath_prompt(const sequence_spec& leaving) {
-  const auto next = waiting_.upper_bound(leaving.id);
-  if (next != waiting_.end() && next->second.spec.first_sibling() == leaving.first_sibling()) {
-    cache_.bequeath({leaving.id, next->first, leaving.prompt_length});
+  const scheduled_sequence* next = waiting_.first_after(leaving.id);
+  if (next != nullptr && next->spec.first_sibling() == leaving.first_sibling()) {
+    cache_.bequeath({leaving.id, next->spec.id, leaving.prompt_length});
   }
 }
 
 /// A waiting sequence starts with them.
 void scheduler::take_blocks(const block_grant& grant) {
   if (auto newcomer = waiting_.extract(grant.sequence)) {
-    scheduled_sequence& sequence = newcomer.mapped();
+    scheduled_sequence& sequence = *newcomer;
     sequence.place = {.slot = {free_slots_.back(), ++last_generation_},
                       .told_tokens = sequence.length()};
     free_slots_.pop_back();
     tenants_.start(sequence.spec);
     running_.insert(std::move(newcomer));
   }
-  if (const auto found = running_.find(grant.sequence); found != running_.end()) {
-    std::vector<block_id>& table = found->second.place.blocks;
+  if (scheduled_sequence* found = running_.find(grant.sequence)) {
+    std::vector<block_id>& table = found->place.blocks;
     table.insert(table.end(), grant.blocks.begin(), grant.blocks.end());
   }
 }
 
 /// The row of an accepted guess counts only now, so that of a rejected one is never sealed.
 void scheduler::take_token(const step_token& chosen) {
-  const auto found = running_.find(chosen.sequence);
-  if (found == running_.end()) {
+  scheduled_sequence* found = running_.find(chosen.sequence);
+  if (found == nullptr) {
     return;
   }
   if (chosen.is_last) {
     retire(chosen.sequence);
     return;
   }
-  scheduled_sequence& sequence = found->second;
+  scheduled_sequence& sequence = *found;
   sequence.spec.tokens.push_back(chosen.token);
   if (chosen.is_accepted_guess) {
     ++sequence.place.planned_positions;
@@ -251,8 +255,8 @@ void scheduler::seal(scheduled_sequence& sequence) {
 }
 
 bool scheduler::lacks_block(const scheduled_sequence& sequence) const {
-  return sequence.is_ready() && !sequence.spec.window.is_set() &&
-         sequence.length() > std::ssize(sequence.place.blocks) * limits_.block_tokens;
+  return sequence.length() > std::ssize(sequence.place.blocks) * limits_.block_tokens &&
+         sequence.is_ready() && !sequence.spec.window.is_set();
 }
 
 /// As far as any step could take it, so that composing one need not know of parts.
@@ -283,16 +287,16 @@ void scheduler::ask_cache() {
     }
     // Any one sequence fits, so the victim is never the first of those that are being read.
     TROUPE_ASSERT(running_.size() > 1);
-    const auto unread = youngest_waiting_for_reader();
-    preempt(unread != running_.end() ? unread : last_in_standing(/*needs_blocks=*/true));
+    scheduled_sequence* unread = youngest_waiting_for_reader();
+    preempt(unread != nullptr ? *unread : *last_in_standing(/*needs_blocks=*/true));
   }
   // First, since it may displace one that lacks a block.
   ask_for_claims();
-  for (const auto& [id, sequence] : running_) {
-    if (lacks_block(sequence)) {
-      cache_.ask_for_block(id);
-    } else if (lacks_parts(sequence)) {
-      cache_.ask_for_parts({id, next_reach(sequence)});
+  for (const auto& sequence : running_) {
+    if (lacks_block(*sequence)) {
+      cache_.ask_for_block(sequence->spec.id);
+    } else if (lacks_parts(*sequence)) {
+      cache_.ask_for_parts({sequence->spec.id, next_reach(*sequence)});
     }
   }
 }
@@ -305,7 +309,7 @@ void scheduler::ask_for_claims() {
   std::size_t tokens = 0;
   for (tenant_table::line line = tenants_.waiting_line(); !line.empty();) {
     const sequence_id id = line.front();
-    scheduled_sequence& sequence = waiting_.at(id);
+    scheduled_sequence& sequence = *waiting_.find(id);
     // No slot is kept for the choices of a prompt whose rows nobody reads.
     const scheduled_sequence* elder = reader_of_prompt(sequence);
     if (!sequence.is_ready() ||
@@ -353,37 +357,29 @@ void scheduler::ask_for_claim(scheduled_sequence& sequence) {
 /// A sequence that nobody reads gives way to any, and others to one that outranks them.
 void scheduler::make_room(const scheduled_sequence& sequence, const standing& right,
                           bool needs_blocks) {
-  if (const auto unread = youngest_waiting_for_reader(); unread != running_.end()) {
-    preempt(unread);
+  if (scheduled_sequence* unread = youngest_waiting_for_reader()) {
+    preempt(*unread);
     return;
   }
   if (!tenants_.has_rivals() || awaits_leader(sequence)) {
     return;
   }
-  const auto last = last_in_standing(needs_blocks);
-  if (last == running_.end() ||
-      !right.outranks(tenants_.running_standing(last->second.spec.owner))) {
+  scheduled_sequence* last = last_in_standing(needs_blocks);
+  if (last == nullptr || !right.outranks(tenants_.running_standing(last->spec.owner))) {
     return;
   }
   is_draining_ = !in_flight_.empty();
   if (!is_draining_) {
-    preempt(last);
+    preempt(*last);
   }
 }
 
 /// The first choice of a prompt reads it for all of them. It is ahead of them in line. Null once it
 /// has, and for that choice itself.
 const scheduled_sequence* scheduler::reader_of_prompt(const scheduled_sequence& sequence) const {
-  if (sequence.spec.sibling > 0) {
-    for (const sequence_map* sequences : {&running_, &waiting_}) {
-      if (const auto first = sequences->find(sequence.spec.first_sibling());
-          first != sequences->end() &&
-          std::ssize(first->second.spec.tokens) == sequence.spec.prompt_length) {
-        return &first->second;
-      }
-    }
-  }
-  return nullptr;
+  const sequence_spec& spec = sequence.spec;
+  const scheduled_sequence* first = spec.sibling > 0 ? find(spec.first_sibling()) : nullptr;
+  return first != nullptr && std::ssize(first->spec.tokens) == spec.prompt_length ? first : nullptr;
 }
 
 bool scheduler::awaits_leader(const scheduled_sequence& sequence) const {
@@ -393,36 +389,38 @@ bool scheduler::awaits_leader(const scheduled_sequence& sequence) const {
   if (!sequence.deferral) {
     return false;
   }
-  const auto leader = running_.find(sequence.deferral->leader);
-  return leader != running_.end()
-             ? leader->second.place.sealed_positions < sequence.deferral->length
-             : cache_.is_leaving(sequence.deferral->leader);
+  const scheduled_sequence* leader = running_.find(sequence.deferral->leader);
+  return leader != nullptr ? leader->place.sealed_positions < sequence.deferral->length
+                           : cache_.is_leaving(sequence.deferral->leader);
 }
 
-scheduler::sequence_map::iterator scheduler::youngest_waiting_for_reader() {
-  const auto found = std::find_if(running_.rbegin(), running_.rend(), [&](const auto& entry) {
-    return entry.second.waits_for_reader() && entry.second.place.last_step <= done_steps_;
-  });
-  return found == running_.rend() ? running_.end() : std::prev(found.base());
+scheduled_sequence* scheduler::youngest_waiting_for_reader() {
+  scheduled_sequence* youngest = nullptr;
+  for (const auto& next : running_) {
+    if (next->waits_for_reader() && next->place.last_step <= done_steps_) {
+      youngest = next.get();
+    }
+  }
+  return youngest;
 }
 
 /// Within a tenant, the youngest. A window keeps its blocks when it is paused.
-scheduler::sequence_map::iterator scheduler::last_in_standing(bool needs_blocks) {
-  auto last = running_.end();
+scheduled_sequence* scheduler::last_in_standing(bool needs_blocks) {
+  scheduled_sequence* last = nullptr;
   standing worst;
-  for (auto next = running_.begin(); next != running_.end(); ++next) {
-    const sequence_spec& spec = next->second.spec;
+  for (const auto& next : running_) {
+    const sequence_spec& spec = next->spec;
     const standing right = tenants_.running_standing(spec.owner);
-    if (!(needs_blocks && spec.window.is_set()) && (last == running_.end() || right >= worst)) {
-      last = next;
+    if (!(needs_blocks && spec.window.is_set()) && (last == nullptr || right >= worst)) {
+      last = next.get();
       worst = right;
     }
   }
   return last;
 }
 
-void scheduler::preempt(sequence_map::iterator victim) {
-  auto& [id, sequence] = *victim;
+void scheduler::preempt(scheduled_sequence& sequence) {
+  const sequence_id id = sequence.spec.id;
   TROUPE_ASSERT(sequence.place.last_step <= done_steps_);
   if (sequence.place.announced_blocks > 0) {
     effects_.preempted.push_back({id});
@@ -432,7 +430,7 @@ void scheduler::preempt(sequence_map::iterator victim) {
   cache_.release(
       {.sequence = id, .will_resume = true, .refreshes_tiers = sequence.spec.beams == 0});
   tenants_.pause(sequence.spec);
-  waiting_.insert(running_.extract(victim));
+  waiting_.insert(running_.extract(id));
 }
 
 void scheduler::vacate(scheduled_sequence& sequence) {
@@ -445,12 +443,13 @@ void scheduler::vacate(scheduled_sequence& sequence) {
 /// Whether there was anything to do. All wait for one that lacks room, so none misses a step.
 bool scheduler::plan_step() {
   std::vector<scheduled_sequence*> ready;
-  for (auto& [id, sequence] : running_) {
-    if (lacks_block(sequence) || lacks_parts(sequence)) {
+  ready.reserve(running_.size());
+  for (const auto& sequence : running_) {
+    if (lacks_block(*sequence) || lacks_parts(*sequence)) {
       return false;
     }
-    if (sequence.is_ready() && sequence.place.is_filled) {
-      ready.push_back(&sequence);
+    if (sequence->is_ready() && sequence->place.is_filled) {
+      ready.push_back(sequence.get());
     }
   }
   if (ready.empty()) {
@@ -459,7 +458,9 @@ bool scheduler::plan_step() {
   auto step = compose_step(ready, limits_.max_step_tokens, limits_.costs, pacer_);
   add_drafts(step);
   in_flight_.push_back({step.tokens, step.decode_work, step.prompt_work});
+  in_flight_.back().runs.reserve(step.shares.size());
   step_plan& plan = effects_.plans.emplace_back();
+  plan.entries.reserve(step.shares.size());
   for (const step_share& share : step.shares) {
     add_entry(plan, share);
   }

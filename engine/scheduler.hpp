@@ -1,14 +1,13 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <optional>
 #include <vector>
 
 #include "base/error.hpp"
 #include "base/layer_groups.hpp"
 #include "engine/cache_client.hpp"
-#include "engine/scheduled_sequence.hpp"
+#include "engine/sequence_table.hpp"
 #include "engine/speculation/draft_governor.hpp"
 #include "engine/speculation/settings.hpp"
 #include "engine/step_composer.hpp"
@@ -63,7 +62,8 @@ public:
 
   // These two ignore a sequence that has ended.
   void withdraw(sequence_id id);
-  void extend(const credit& more);
+  /// Gives whether the sequence was waiting for it. If not, there is no need to `advance`.
+  bool extend(const credit& more);
 
   /// Ignores a search that has ended.
   void turn_beams(const beam_turn& turn);
@@ -79,9 +79,6 @@ public:
   scheduler_load load() const;
 
 private:
-  /// From the oldest.
-  using sequence_map = std::map<sequence_id, scheduled_sequence>;
-
   struct planned_run {
     sequence_id sequence;
     int token_count;  ///< Without a draft.
@@ -112,16 +109,16 @@ private:
   void make_room(const scheduled_sequence& sequence, const standing& right, bool needs_blocks);
   const scheduled_sequence* reader_of_prompt(const scheduled_sequence& sequence) const;
   bool awaits_leader(const scheduled_sequence& sequence) const;
-  sequence_map::iterator youngest_waiting_for_reader();
-  sequence_map::iterator last_in_standing(bool needs_blocks);
-  void preempt(sequence_map::iterator victim);
+  scheduled_sequence* youngest_waiting_for_reader();
+  scheduled_sequence* last_in_standing(bool needs_blocks);
+  void preempt(scheduled_sequence& sequence);
   void vacate(scheduled_sequence& sequence);
   bool plan_step();
   void add_entry(step_plan& plan, const step_share& share);
   std::uint64_t planned_steps() const { return done_steps_ + in_flight_.size(); }
 
   // In scheduler_beams.cpp.
-  scheduled_sequence* find(sequence_id id);
+  scheduled_sequence* find(sequence_id id) const;
   void restart_beam(scheduled_sequence& beam, bool keeps_blocks);
   bool awaits_beam_turn();
 
@@ -134,8 +131,8 @@ private:
   void prepare_next_drafts(const step_composition& step, step_plan& plan);
 
   scheduler_limits limits_;
-  sequence_map running_;
-  sequence_map waiting_;
+  sequence_table running_;
+  sequence_table waiting_;
   tenant_table tenants_;
   bool is_draining_ = false;  ///< A sequence is to be displaced once no step is in flight.
   std::vector<int> free_slots_;

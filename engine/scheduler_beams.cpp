@@ -48,13 +48,9 @@ void scheduler::turn_beams(const beam_turn& turn) {
   }
 }
 
-scheduled_sequence* scheduler::find(sequence_id id) {
-  for (sequence_map* sequences : {&running_, &waiting_}) {
-    if (const auto found = sequences->find(id); found != sequences->end()) {
-      return &found->second;
-    }
-  }
-  return nullptr;
+scheduled_sequence* scheduler::find(sequence_id id) const {
+  scheduled_sequence* found = running_.find(id);
+  return found != nullptr ? found : waiting_.find(id);
 }
 
 /// It goes back in line, where its age gets it the slot again, and makes a new claim.
@@ -75,11 +71,11 @@ void scheduler::restart_beam(scheduled_sequence& beam, bool keeps_blocks) {
 /// Whether a search's round is complete. Its stream then answers at once, whatever its reader does.
 bool scheduler::awaits_beam_turn() {
   return std::ranges::any_of(running_, [this](const auto& entry) {
-    const sequence_spec& spec = entry.second.spec;
-    if (spec.beams == 0 || !has_rounds_token(entry.second)) {
+    const sequence_spec& spec = entry->spec;
+    if (spec.beams == 0 || !has_rounds_token(*entry)) {
       return false;
     }
-    const bool is_first_round = entry.second.length() == spec.prompt_length + 1;
+    const bool is_first_round = entry->length() == spec.prompt_length + 1;
     for (int sibling = 0; sibling < spec.beams && !is_first_round; ++sibling) {
       const scheduled_sequence* other = find(sibling_of(spec.first_sibling(), sibling));
       if (other != nullptr && !has_rounds_token(*other)) {

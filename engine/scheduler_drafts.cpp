@@ -16,9 +16,9 @@ constexpr float hopeless_chance = 0.7F;
 void scheduler::take_offers(const std::vector<draft_offer>& offers) {
   std::vector<draft_bid> bids;
   for (const draft_offer& offer : offers) {
-    if (const auto found = running_.find(offer.sequence); found != running_.end()) {
-      found->second.place.offer = offer;
-      bids.push_back({offer.tokens, row_work(found->second)});
+    if (scheduled_sequence* found = running_.find(offer.sequence)) {
+      found->place.offer = offer;
+      bids.push_back({offer.tokens, row_work(*found)});
     }
   }
   if (!in_flight_.empty() && !bids.empty()) {

@@ -182,6 +182,7 @@ step_composition compose_step(std::span<scheduled_sequence* const> ready, int ma
   };
   std::vector<step_share> offers;
   offers.reserve(ready.size());
+  step.shares.reserve(ready.size());
   for (scheduled_sequence* sequence : ready) {
     offers.push_back({sequence, 0, sequence->longest_run()});
   }

@@ -358,7 +358,8 @@ TEST_CASE("a sequence that nobody reads stops, gives way, and goes on when it ha
   rig.admit(2, 10, 200);
   rig.run_all();
   CHECK(rig.generated[id_of(2)] == 200);
-  rig.core.extend({id_of(1), 1000});
+  CHECK(rig.core.extend({id_of(1), 500}));
+  CHECK(!rig.core.extend({id_of(1), 1000}));
   rig.settle();
   rig.run_all();
   CHECK(rig.generated[id_of(1)] == 300);

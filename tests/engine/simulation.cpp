@@ -424,7 +424,11 @@ private:
       }
       for (const credit& more : effects.credits) {
         if (bug_ != planted_bug::credit_lost) {
-          to_scheduler([this, more] { scheduler_.extend(more); });
+          to_scheduler_.emplace_back([this, more] {
+            if (scheduler_.extend(more)) {
+              carry_out(scheduler_.advance());
+            }
+          });
         }
       }
       if (effects.turn) {
