@@ -23,11 +23,12 @@ public:
       send(stream_actor(this), deadline_check{});
     }
     return {
+        // First, since CAF tries them in order.
+        [this](token_report& report) { apply(state_.add_token(std::move(report), now())); },
         [this](encoded_request& encoded) { enqueue_sequences(std::move(encoded)); },
         [this](admitted) { apply(state_.accept()); },
         [this](const sequence_started& notice) { apply(state_.start(notice, now())); },
         [this](const sequence_preempted& notice) { apply(state_.preempt(notice, now())); },
-        [this](token_report& report) { apply(state_.add_token(std::move(report), now())); },
         [this](acknowledgement read) { apply(state_.acknowledge(read.deltas, now())); },
         [this](deadline_check) { watch_deadline(); },
         [this](commit_result& kept) { apply(state_.finish_commit(std::move(kept.failure))); },
@@ -66,14 +67,14 @@ private:
     }
   }
 
-  void apply(stream_effects effects) {
+  void apply(stream_effects&& effects) {
     deliver(std::move(effects));
     if (state_.is_over()) {
       quit();
     }
   }
 
-  void deliver(stream_effects effects) {
+  void deliver(stream_effects&& effects) {
     if (!effects.withdrawn.empty()) {
       const auto count = static_cast<int>(effects.withdrawn.size());
       send(scheduler_, withdrawal{std::move(effects.withdrawn), std::move(effects.commits)});

@@ -66,6 +66,8 @@ slot_table::roster slot_table::fill_batch(step_plan plan, batch& into) {
     }
   }
   roster members;
+  members.runs.reserve(plan.entries.size());
+  members.outputs.reserve(plan.entries.size());
   for (const plan_entry& entry : plan.entries) {
     slot_tenant* tenant = find(entry.slot);
     if (tenant == nullptr) {
@@ -132,6 +134,8 @@ step_outcome slot_table::accept(const roster& members, std::vector<sampled_token
     }
   }
   step_outcome done;
+  done.result.tokens.reserve(members.runs.size());
+  done.reports.reserve(members.runs.size());
   for (std::size_t output = 0; output < tokens.size(); ++output) {
     const slot_ref slot = members.outputs[output];
     slot_tenant* tenant = find(slot);

@@ -194,7 +194,7 @@ void stream_state::search_on(beam_search& search, token_report report, time_poin
   }
 }
 
-void stream_state::write_token(token_report report, std::optional<double> cumulative_logprob,
+void stream_state::write_token(token_report&& report, std::optional<double> cumulative_logprob,
                                time_point now, stream_effects& effects) {
   choice& one = choices_[report.sequence.choice];
   ++one.length;
@@ -286,7 +286,7 @@ stream_effects stream_state::add_scores(choice& one, std::vector<sampled_token> 
   return effects;
 }
 
-choice_delta stream_state::answer_with(choice& one, token_report report) {
+choice_delta stream_state::answer_with(choice& one, token_report&& report) {
   ++summary_.usage.completion_tokens;
   choice_delta delta = one.writer.write(std::move(report));
   if (one.reader && one.reader->read(delta)) {
@@ -303,7 +303,7 @@ void stream_state::pass_on_prompt(std::vector<choice_delta> deltas, stream_effec
 }
 
 /// A client that hears of the end must find its context changed.
-void stream_state::pass_on(choice_delta delta, stream_effects& effects) {
+void stream_state::pass_on(choice_delta&& delta, stream_effects& effects) {
   if (commit_) {
     if (delta.has_token()) {
       commit_->answer_tokens.push_back(delta.token.token);

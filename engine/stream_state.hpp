@@ -78,13 +78,13 @@ private:
 
   beam_search* search_of(int index);
   void search_on(beam_search& search, token_report report, time_point now, stream_effects& effects);
-  void write_token(token_report report, std::optional<double> cumulative_logprob, time_point now,
+  void write_token(token_report&& report, std::optional<double> cumulative_logprob, time_point now,
                    stream_effects& effects);
   void trace_credit(const choice& one, time_point now);
   stream_effects add_scores(choice& one, std::vector<sampled_token> rows, time_point now);
-  choice_delta answer_with(choice& one, token_report report);
+  choice_delta answer_with(choice& one, token_report&& report);
   void pass_on_prompt(std::vector<choice_delta> deltas, stream_effects& effects);
-  void pass_on(choice_delta delta, stream_effects& effects);
+  void pass_on(choice_delta&& delta, stream_effects& effects);
   void renew_credit(choice& one, stream_effects& effects) const;
   void update_phase(time_point now);
 

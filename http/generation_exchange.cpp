@@ -96,11 +96,16 @@ void generation_exchange::receive(std::unique_ptr<generation_call> call) {
   if (!key_tenant_.empty()) {
     call->request.tenant = key_tenant_;
   }
-  stream_ = service_.open(std::move(call->request),
-                          [box = inbox_](stream_event&& event) { box->push(std::move(event)); });
+  // Nothing of a whole reply goes out before its end, so its deltas need not wake this thread.
+  const std::size_t batch = collector_ && !is_bulky_ ? acknowledgement_batch : 1;
+  stream_ = service_.open(std::move(call->request), [box = inbox_, batch](stream_event&& event) {
+    const auto* delta = std::get_if<choice_delta>(&event);
+    const bool can_wait = delta != nullptr && !delta->summary;
+    box->push(std::move(event), can_wait ? batch : 1);
+  });
 }
 
-void generation_exchange::receive(stream_event event) {
+void generation_exchange::receive(stream_event&& event) {
   std::visit([this](auto& content) { receive(std::move(content)); }, event);
 }
 
@@ -117,7 +122,7 @@ void generation_exchange::receive(stream_accepted accepted) {
   }
 }
 
-void generation_exchange::receive(choice_delta delta) {
+void generation_exchange::receive(choice_delta&& delta) {
   unacknowledged_ += backlog_ ? 0 : 1;
   const bool is_last = delta.summary.has_value();
   if (backlog_) {

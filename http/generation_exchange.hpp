@@ -38,9 +38,9 @@ private:
       std::variant<std::unique_ptr<generation_call>, stream_event, reply_part, written_events>;
 
   void receive(std::unique_ptr<generation_call> call);
-  void receive(stream_event event);
+  void receive(stream_event&& event);
   void receive(stream_accepted accepted);
-  void receive(choice_delta delta);
+  void receive(choice_delta&& delta);
   void receive(const error_info& failure);
   void receive(reply_part reply);
   void receive(written_events written);

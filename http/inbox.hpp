@@ -12,16 +12,17 @@ namespace troupe {
 template <class Mail>
 class inbox {
 public:
-  /// `wake` is called when mail comes to an empty inbox, and never after `close` has returned.
+  /// `wake` is called at most once between two `take`s, and never after `close` has returned.
   explicit inbox(std::function<void()> wake) : wake_(std::move(wake)) {}
 
-  void push(Mail mail) {
+  /// The reader is woken once `enough` mail waits.
+  void push(Mail mail, std::size_t enough = 1) {
     const std::lock_guard lock(mutex_);
     if (!wake_) {
       return;
     }
     waiting_.push_back(std::move(mail));
-    if (waiting_.size() == 1) {
+    if (waiting_.size() >= enough && !std::exchange(has_woken_, true)) {
       wake_();
     }
   }
@@ -31,6 +32,7 @@ public:
     batch.clear();
     const std::lock_guard lock(mutex_);
     waiting_.swap(batch);
+    has_woken_ = false;
   }
 
   /// Later mail is dropped.
@@ -48,6 +50,7 @@ private:
   mutable std::mutex mutex_;
   std::function<void()> wake_;
   std::vector<Mail> waiting_;
+  bool has_woken_ = false;
 };
 
 }  // namespace troupe

@@ -266,6 +266,26 @@ TEST_CASE("ready events share one wake and one part, and are acknowledged once p
   CHECK(stream.acknowledged == 100);
 }
 
+TEST_CASE("a stream's token wakes its connection at once, and a whole reply's only in a batch") {
+  const bool streamed = GENERATE(false, true);
+  api_fixture api;
+  const auto open = api.open(completion_path, streamed ? streamed_completion : whole_completion);
+  const fake_stream& stream = api.last_stream();
+  stream.accept();
+  open->poll();
+  api.wakes = 0;
+  stream.say("x");
+  CHECK(api.wakes == (streamed ? 1 : 0));
+  for (int count = 1; count < 32; ++count) {
+    stream.say("x");
+  }
+  CHECK(api.wakes == 1);
+  open->poll();
+  stream.say("x");
+  stream.sink(choice_delta{.finish = finish_reason::stop, .summary = fake_summary()});
+  CHECK(api.wakes == 2);
+}
+
 TEST_CASE("an abandoned request drops its stream, and later events go nowhere") {
   api_fixture api;
   api.open(completion_path, streamed_completion, {{"X-Request-Id", "job"}});
