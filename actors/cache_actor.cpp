@@ -4,6 +4,7 @@
 #include <caf/typed_event_based_actor.hpp>
 #include <optional>
 
+#include "actors/time_slice.hpp"
 #include "cache/prefill/prefill_loader.hpp"
 #include "cache/tiers/block_mover.hpp"
 
@@ -35,6 +36,8 @@ public:
     if (!prefill_.url.empty()) {
       prefill_loader_.emplace(prefill_, fingerprint_, blocks_, tell);
     }
+    // Only now, or the threads of those two would inherit it.
+    shorten_time_slice(planner_slice);
     return {
         [this](subscription& listener) { scheduler_ = std::move(listener.scheduler); },
         [this](const cache_order& order) {
@@ -113,8 +116,8 @@ cache_actor spawn_cache_manager(caf::actor_system& system, int replica, cache_se
                                 block_access& blocks, metrics& into) {
   settings.has_tiers = tiers != nullptr;
   settings.least_split_tokens = prefill.url.empty() ? 0 : prefill.least_tokens;
-  return system.spawn<cache_shell>(replica, std::move(settings), std::move(tiers),
-                                   std::move(prefill), &blocks, &into);
+  return system.spawn<cache_shell, caf::detached>(replica, std::move(settings), std::move(tiers),
+                                                  std::move(prefill), &blocks, &into);
 }
 
 }  // namespace troupe

@@ -23,8 +23,9 @@ struct system_config : caf::actor_system_config {
   system_config() {
     // Work stealing polls, which would take a core from the forward pass and burn it when idle.
     set("scheduler.policy", caf::atom("sharing"));
-    // Handlers are brief, and the cores belong to the forward pass.
-    set("scheduler.max-threads", 2);
+    // Only streams run here. One thread outpaces the HTTP server's, and a second would take a busy
+    // core from the actors that a step waits for.
+    set("scheduler.max-threads", 1);
   }
 };
 
@@ -137,8 +138,8 @@ private:
                               const prefill_options& prefill) {
     const auto stack = stack_of(std::move(tiers), model_.replicas.front().blocks());
     replica_list started;
-    for (const worker_actor& leader : spawn_workers(
-             system_, model_, description_, limits.max_running, limits.speculation, metrics_)) {
+    for (const worker_actor& leader :
+         spawn_workers(system_, model_, description_, limits, metrics_)) {
       const auto index = static_cast<int>(started.size());
       block_access& blocks = model_.replicas[index].blocks();
       cache_settings own = cache_settings_;

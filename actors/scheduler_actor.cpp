@@ -10,6 +10,7 @@
 #include <ranges>
 #include <utility>
 
+#include "actors/time_slice.hpp"
 #include "base/log.hpp"
 
 namespace troupe {
@@ -30,6 +31,7 @@ public:
         health_(*state) {}
 
   behavior_type make_behavior() override {
+    shorten_time_slice(planner_slice);
     link_to(cache_);
     link_to(worker_);
     send(cache_, subscription{this});
@@ -243,7 +245,8 @@ scheduler_actor spawn_scheduler(caf::actor_system& system, int replica,
                                 const scheduler_limits& limits, const cache_actor& cache,
                                 const worker_actor& worker, std::optional<duration> longest_step,
                                 metrics& into, health& state) {
-  return system.spawn<scheduler_shell>(replica, limits, cache, worker, longest_step, &into, &state);
+  return system.spawn<scheduler_shell, caf::detached>(replica, limits, cache, worker, longest_step,
+                                                      &into, &state);
 }
 
 }  // namespace troupe

@@ -9,6 +9,7 @@
 
 namespace troupe {
 
+/// It has a thread of its own, so that no step waits in line behind the streams' tokens.
 /// It stops when `cache` or `worker` does, and then ends every stream with an error. `state`
 /// has a fault from a step that fails or outlasts `longest_step` until one that computes something.
 scheduler_actor spawn_scheduler(caf::actor_system& system, int replica,

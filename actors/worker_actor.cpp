@@ -10,10 +10,15 @@
 #include <utility>
 
 #include "actors/rank_runner.hpp"
+#include "actors/time_slice.hpp"
 #include "engine/round_table.hpp"
 
 namespace troupe {
 namespace {
+
+/// On a busy core, a thread that yields is gone for longer than a GPU's step, and one that sleeps
+/// is back in time. The kernel adds up to 50 µs.
+constexpr auto nap = std::chrono::microseconds(20);
 
 /// Repeats its leader's calls on a runner of its own. Both then make the same batches, which a plan
 /// from the scheduler could not ensure: a release may overtake that on one rank and not on another.
@@ -60,13 +65,14 @@ private:
 class leader final : public worker_actor::base {
 public:
   leader(caf::actor_config& config, const rank_setup& setup, std::vector<follower_actor> followers,
-         const speculation_settings& speculation, draft_model* draft)
+         const scheduler_limits& limits, draft_model* draft)
       : worker_actor::base(config),
         runner_(setup),
         followers_(std::move(followers)),
-        streams_(setup.slots) {
-    if (speculation.is_on()) {
-      runner_.speculate(speculation, draft);
+        streams_(setup.slots),
+        mostly_waits_(limits.always_plan_ahead) {
+    if (limits.speculation.is_on()) {
+      runner_.speculate(limits.speculation, draft);
     }
   }
 
@@ -76,6 +82,9 @@ public:
       runner_.drain();
       quit(std::move(notice.reason));
     });
+    if (mostly_waits_) {
+      shorten_time_slice(worker_slice);
+    }
     for (const follower_actor& other : followers_) {
       link_to(other);
     }
@@ -150,7 +159,11 @@ private:
   void check_steps() {
     check_is_due_ = false;
     // The scheduler may need this core to make the plan that the worker is looking out for.
-    std::this_thread::yield();
+    if (expects_plan_) {
+      std::this_thread::sleep_for(nap);
+    } else {
+      std::this_thread::yield();
+    }
     advance();
   }
 
@@ -183,6 +196,7 @@ private:
   void collect() {
     tell_followers(step_collection{});
     step_outcome outcome = runner_.collect_and_count();
+    expects_plan_ = runner_.has_open_steps();
     // The scheduler first: it plans the next step while the tokens go out, and has to know of them
     // before a stream turns its beams.
     if (auto& promise = promises_.front()) {
@@ -245,28 +259,30 @@ private:
   std::vector<stream_actor> streams_;                 ///< By slot.
   std::deque<waiting_step> waiting_;                  ///< For their rounds.
   std::deque<std::optional<step_promise>> promises_;  ///< One for each open step.
+  bool mostly_waits_;  ///< For its device, and is not one of the threads that compute.
   bool check_is_due_ = false;
+  bool expects_plan_ = false;  ///< Before the open step ends, since that one was planned ahead too.
 };
 
 }  // namespace
 
 std::vector<worker_actor> spawn_workers(caf::actor_system& system, placed_model& model,
-                                        const served_model& description, int slots,
-                                        const speculation_settings& speculation, metrics& into) {
+                                        const served_model& description,
+                                        const scheduler_limits& limits, metrics& into) {
   std::vector<worker_actor> leaders;
   team_roster team;
   for (const model_replica& replica : model.replicas) {
     const auto setup_of = [&](std::size_t index) {
       const auto rank = static_cast<int>(leaders.size() * replica.ranks.size() + index);
       into.add_rank(rank);
-      return rank_setup{replica.ranks[index].get(), rank, slots, &into, &description};
+      return rank_setup{replica.ranks[index].get(), rank, limits.max_running, &into, &description};
     };
     const rank_setup first = setup_of(0);
     std::vector<follower_actor> followers;
     for (std::size_t index = 1; index < replica.ranks.size(); ++index) {
       followers.push_back(system.spawn<follower, caf::detached>(setup_of(index)));
     }
-    leaders.push_back(system.spawn<leader, caf::detached>(first, std::move(followers), speculation,
+    leaders.push_back(system.spawn<leader, caf::detached>(first, std::move(followers), limits,
                                                           replica.draft.get()));
     team.leaders.push_back(caf::actor_cast<caf::actor>(leaders.back()));
   }

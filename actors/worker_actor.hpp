@@ -6,14 +6,14 @@
 #include "actors/messages.hpp"
 #include "actors/metrics.hpp"
 #include "base/placed_model.hpp"
-#include "engine/speculation/settings.hpp"
+#include "engine/scheduler.hpp"
 
 namespace troupe {
 
 /// Starts a worker for each rank, and gives each replica's leader. A worker has a thread of its
 /// own, and is the only one to use its rank until it has exited, which it does with its leader.
 std::vector<worker_actor> spawn_workers(caf::actor_system& system, placed_model& model,
-                                        const served_model& description, int slots,
-                                        const speculation_settings& speculation, metrics& into);
+                                        const served_model& description,
+                                        const scheduler_limits& limits, metrics& into);
 
 }  // namespace troupe
