@@ -6,7 +6,8 @@ namespace troupe {
 
 /// Tells the kernel that the calling thread works for about `slice` at a time. If that is less than
 /// the usual 0.7 to 3 ms, it gets a busy core sooner when it wakes, but no larger share of one.
-/// It takes no privilege, and does nothing before Linux 6.12.
+/// Threads that it starts later inherit that. It takes no privilege, and does nothing before
+/// Linux 6.12.
 void shorten_time_slice(std::chrono::microseconds slice);
 
 /// For the scheduler and the cache manager, which must answer within one step of a GPU.

@@ -65,14 +65,14 @@ private:
 class leader final : public worker_actor::base {
 public:
   leader(caf::actor_config& config, const rank_setup& setup, std::vector<follower_actor> followers,
-         const scheduler_limits& limits, draft_model* draft)
+         const speculation_settings& speculation, draft_model* draft, bool mostly_waits)
       : worker_actor::base(config),
         runner_(setup),
         followers_(std::move(followers)),
         streams_(setup.slots),
-        mostly_waits_(limits.always_plan_ahead) {
-    if (limits.speculation.is_on()) {
-      runner_.speculate(limits.speculation, draft);
+        mostly_waits_(mostly_waits) {
+    if (speculation.is_on()) {
+      runner_.speculate(speculation, draft);
     }
   }
 
@@ -282,8 +282,9 @@ std::vector<worker_actor> spawn_workers(caf::actor_system& system, placed_model&
     for (std::size_t index = 1; index < replica.ranks.size(); ++index) {
       followers.push_back(system.spawn<follower, caf::detached>(setup_of(index)));
     }
-    leaders.push_back(system.spawn<leader, caf::detached>(first, std::move(followers), limits,
-                                                          replica.draft.get()));
+    leaders.push_back(system.spawn<leader, caf::detached>(first, std::move(followers),
+                                                          limits.speculation, replica.draft.get(),
+                                                          model.is_on_accelerators));
     team.leaders.push_back(caf::actor_cast<caf::actor>(leaders.back()));
   }
   if (model.is_in_lockstep) {

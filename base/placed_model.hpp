@@ -26,6 +26,7 @@ struct model_replica {
 struct placed_model {
   std::vector<model_replica> replicas;
   bool is_in_lockstep = false;  ///< Whether the replicas form one team, and so step together.
+  bool is_on_accelerators = false;
   std::optional<duration> longest_step;  ///< After which its ranks count as hung.
 
   static placed_model on_one_rank(std::unique_ptr<language_model> model) {

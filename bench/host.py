@@ -2,18 +2,23 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import host_texts
+import peer_python
+from main import checkpoint_folder, print_table, troupe_command
+from servers import running
 
 BENCH = Path(__file__).resolve().parent
 PROGRAMS = BENCH.parent / "build/release"
 PEER = BENCH / "host_peer.py"
+PINS = BENCH / "requirements-tokenizers.txt"
+MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 SECONDS = 3
 CLIENTS = 1000
 BATCH = 256
@@ -72,7 +77,7 @@ def planning_rows(rounds: int) -> list[list[str]]:
     ]
 
 
-def tokenizing_rows(name: str, folder: Path, python: str | Path, rounds: int) -> list[list[str]]:
+def tokenizing_rows(name: str, folder: Path, python: Path, rounds: int) -> list[list[str]]:
     texts = host_texts.texts()
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(texts, file)
@@ -90,29 +95,28 @@ def tokenizing_rows(name: str, folder: Path, python: str | Path, rounds: int) ->
     return rows
 
 
-def measure(
-    checkpoint: Path, tokenizers: dict[str, Path], python: str | Path | None, rounds: int
-) -> list[list[str]]:
-    """`checkpoint` has a chat template, and `tokenizers` are folders by name. Tokenizing is left
-    out without a `python` that has the library."""
-    rows = streaming_rows(checkpoint, rounds) + planning_rows(rounds)
-    if python:
-        for name, folder in tokenizers.items():
-            rows += tokenizing_rows(name, folder, python, rounds)
-    return rows
+def folder_of(model: str) -> Path:
+    """Starting with a model downloads it."""
+    with running(troupe_command(model, argparse.Namespace(threads=1))):
+        return checkpoint_folder(model)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="bench/host", description=__doc__)
     add = parser.add_argument
-    add("folders", nargs="+", type=Path, help="with tokenizers; the first with a chat template")
-    add("--python", default=sys.executable, help="one that has the tokenizers library")
+    add("models", nargs="*", default=MODELS, help="ids or folders; the first with a chat template")
     add("--rounds", type=int, default=3)
     args = parser.parse_args()
-    tokenizers = {str(folder): folder for folder in args.folders}
-    rows = measure(args.folders[0], tokenizers, args.python, args.rounds)
-    for row in (HEADER, ["---"] * len(HEADER), *rows):
-        print(f"| {' | '.join(row)} |")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    # The targets are for two cores, which the clients share.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    folders = {model: folder_of(model) for model in args.models}
+    python = peer_python.with_only(PINS)
+    rows = streaming_rows(folders[args.models[0]], args.rounds) + planning_rows(args.rounds)
+    for model, folder in folders.items():
+        rows += tokenizing_rows(model, folder, python, args.rounds)
+    print_table(HEADER, rows)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,13 @@ import contextlib
 import json
 import re
 import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
 
-from llama_cpp import BENCH, CACHE, run
+import peer_python
+from llama_cpp import BENCH
 from workloads import Load, Timeline
 
 PINS = BENCH / "requirements-openvino.txt"
@@ -23,19 +23,10 @@ class CannotOpen(Exception):
     pass
 
 
-def python() -> Path:
-    venv = CACHE / "openvino-venv"
-    installed = venv / PINS.name
-    if not installed.exists() or installed.read_text() != PINS.read_text():
-        run(sys.executable, "-m", "venv", "--clear", venv)
-        run(venv / "bin/python", "-m", "pip", "install", "--no-deps", "--requirement", PINS)
-        installed.write_text(PINS.read_text())
-    return venv / "bin/python"
-
-
 @contextlib.contextmanager
 def running(model: Path, threads: int) -> Iterator[Callable[[Load, Random], list[Timeline]]]:
-    words = [str(python()), str(BENCH / "openvino_peer.py"), str(model), str(threads)]
+    python = peer_python.with_only(PINS)
+    words = [str(python), str(BENCH / "openvino_peer.py"), str(model), str(threads)]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
 
         def answer() -> Any:

@@ -88,7 +88,9 @@ def read_pooled(paths: list[Path]) -> Results:
     for other in others:
         if other.title() != pooled.title():
             raise SystemExit(f"cannot pool {other.title()} with {pooled.title()}")
-        pooled.versions |= other.versions
+        for peer, version in other.versions.items():
+            if pooled.versions.setdefault(peer, version) != version:
+                raise SystemExit(f"cannot pool two versions of {peer}")
         pooled.rates += other.rates
         pooled.samples += other.samples
         pooled.refusals += [r for r in other.refusals if r not in pooled.refusals]

@@ -37,7 +37,8 @@ served_model describe(const std::filesystem::path& folder) {
       .chat_template = std::make_shared<chat_template>(chat_template::load(folder, "").value())};
 }
 
-/// With lookup, which is on by default.
+/// With lookup, which is on by default. It finds nothing, since the answers never repeat
+/// themselves.
 scheduler_limits limits_for(int clients, int slots) {
   constexpr int block_tokens = 16;
   return {.max_running = slots,
@@ -120,8 +121,9 @@ void run(std::span<char*> arguments) {
   const stand_in_gpu& device = *model;
   http_server server({.port = 0});
   stream_clients clients(server.port(), count, std::move(texts), !has_flag("whole"));
-  const auto service =
-      start_runtime(description, placed_model::on_one_rank(std::move(model)), limits);
+  placed_model placed = placed_model::on_one_rank(std::move(model));
+  placed.is_on_accelerators = true;
+  const auto service = start_runtime(description, std::move(placed), limits);
   auto serving = std::async(std::launch::async, [&] { server.run(*service); });
   auto reading = std::async(std::launch::async, [&] { clients.run(); });
   const std::vector<sample> samples = watch(device, clients, span);

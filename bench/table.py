@@ -48,12 +48,14 @@ def parse_arguments() -> argparse.Namespace:
     add_choices("--peer-types", llama_cpp.FLOAT_TYPES, "of llama.cpp's 16-bit weights")
     add_choices("--flash-attention", ["on", "off"], "llama.cpp's -fa")
     add("--torch-python", help="a Python with torch and transformers, to convert the model with")
-    add("--json", type=Path, default=OUTPUT / "figures.json", help="where the figures go")
+    add("--json", type=Path, help="where the figures go; with --from, nowhere by default")
     add("--svg", type=Path, default=OUTPUT / "chart.svg", help="where the chart goes")
     add("--from", dest="saved", nargs="+", type=Path, metavar="JSON", help="pools saved figures")
     args = parser.parse_args()
     if args.rounds < 1 or args.threads < 1:
         parser.error("--rounds and --threads must be at least 1")
+    if not args.json and not args.saved:
+        args.json = OUTPUT / "figures.json"
     return args
 
 
@@ -122,10 +124,12 @@ def main() -> None:
     args = parse_arguments()
     results = read_pooled(args.saved) if args.saved else measure(args)
     print_results(results)
-    results.save(args.json)
+    if args.json:
+        results.save(args.json)
+        print(f"wrote {args.json}", file=sys.stderr)
     args.svg.parent.mkdir(parents=True, exist_ok=True)
     args.svg.write_text(chart.draw(results))
-    print(f"wrote {args.json} and {args.svg}", file=sys.stderr)
+    print(f"wrote {args.svg}", file=sys.stderr)
 
 
 if __name__ == "__main__":

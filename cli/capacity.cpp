@@ -152,7 +152,8 @@ capacity capacity_planner::fit_estimate() const {
   if (device_.is_accelerator) {
     return fit_measurement({static_cast<std::size_t>(spare_bytes_), device_.memory.total_bytes});
   }
-  return fit_cache(spare_bytes_, spare_bytes_ / 2);
+  // Gaps between the blocks take up to 1/32 more; see `host_kv_storage`.
+  return fit_cache(spare_bytes_ / 33 * 32, spare_bytes_ / 2);
 }
 
 capacity capacity_planner::fit_measurement(memory_status warm) const {

@@ -150,6 +150,7 @@ loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
   });
 
   placed_model model = group_into_replicas(std::move(ranks), tables, plans, spec, parallel);
+  model.is_on_accelerators = is_accelerator;
   for (std::size_t replica = 0; replica < loaded_drafts.size(); ++replica) {
     model.replicas[replica].draft = std::move(loaded_drafts[replica]);
   }

@@ -1,5 +1,7 @@
 #include "http/generation_exchange.hpp"
 
+#include "engine/sequence.hpp"
+
 #include "http/random_id.hpp"
 
 namespace troupe {
@@ -7,6 +9,8 @@ namespace {
 
 /// An eighth of a stream's window: few messages, and a reader that keeps up is never paused.
 constexpr int acknowledgement_batch = 32;
+// One batch may rest unread, and one unacknowledged, while the sequence still gets new credit.
+static_assert(2 * acknowledgement_batch <= credit_window_tokens / 2);
 
 /// The I/O thread copies each part of a reply, and so much takes it about a millisecond.
 constexpr std::size_t slice_bytes = std::size_t{2} << 20;

@@ -116,7 +116,7 @@ def test_nor_under_other_layouts(family, flags, env, tmp_path):
     def start(folder, *more):
         return serve(folder, *flags, *more, env=env)
 
-    size = (6, 16) if env else (12, 40)
+    size = (6, 28) if env else (12, 40)
     compare_with_plain_decoding(start, TinyModel(family), tmp_path, *size)
 
 
@@ -139,7 +139,7 @@ def test_a_model_that_drafts_for_itself_is_always_right_also_when_it_samples(tin
 def test_a_head_on_a_gpu_guesses_as_on_the_cpu(gpu, target, method, keys):
     flags = ("--dtype", "float32", *speculating(method, num_speculative_tokens=2, **keys))
     # With nearly equal weights, the noise that both share makes some guesses right.
-    request = {"max_tokens": 40, "ignore_eos": True, "temperature": 2, "seed": 1}
+    request = {"max_tokens": 40, "ignore_eos": True, "temperature": 10, "seed": 1}
     with serve(HEADS / target, *flags) as server:
         expected = server.complete([1, 2, 3], **request)
     with serve(HEADS / target, *ON_GPU, *flags, env=gpu) as server:
