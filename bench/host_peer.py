@@ -11,16 +11,16 @@ import tokenizers
 
 
 def time_texts(tokenizer: Any, texts: list[str], rounds: int) -> dict[str, Any]:
-    """By the library's fastest call, which keeps no offsets, and with its cache of words warm."""
-    ids = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
-    times = timeit.repeat(lambda: tokenizer.encode_batch_fast(texts), repeat=rounds, number=1)
+    """With the library's cache of words warm."""
+    ids = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
+    times = timeit.repeat(lambda: tokenizer.encode_batch(texts), repeat=rounds, number=1)
     return {"seconds": min(times), "ids": ids}
 
 
 def main() -> None:
     file, texts_file, rounds = sys.argv[1:]
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    tokenizer = tokenizers.Tokenizer.from_file(file)
+    tokenizer = tokenizers.Tokenizer.from_file(file).compile()
     lists = json.loads(Path(texts_file).read_text())
     print(json.dumps({name: time_texts(tokenizer, lists[name], int(rounds)) for name in lists}))
 

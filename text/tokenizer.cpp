@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "text/tokenizer/byte_alphabet.hpp"
 #include "text/tokenizer/json_definition.hpp"
 #include "text/tokenizer/parts.hpp"
 #include "text/tokenizer/shield.hpp"
@@ -27,6 +28,10 @@ public:
     }
   }
 
+  text_encoder(const text_encoder&) = delete;
+  text_encoder& operator=(const text_encoder&) = delete;
+  ~text_encoder() { parts_.caches.give_back(std::move(cache_)); }
+
   void encode_raw(std::string_view text, bool begins_text) {
     parts_.before_normalizing.split(text, special_is_plain_, output_, [&](auto plain) {
       encode_normalized(parts_.definition.normalization.apply(plain),
@@ -42,8 +47,11 @@ private:
   }
 
   void encode_words(std::string_view text, bool begins_text) {
-    parts_.definition.splitting.for_each_word(text, begins_text,
-                                              [this](auto word) { encode_word(word); });
+    const pre_tokenizer& splitting = parts_.definition.splitting;
+    splitting.for_each_word(text, begins_text, [&](std::string_view word) {
+      cache_->append(word, text, output_,
+                     [&] { encode_word(splitting.spells_last() ? spell_bytes(word) : word); });
+    });
   }
 
   void encode_word(std::string_view word) {
@@ -60,6 +68,7 @@ private:
   bool special_is_plain_;
   std::vector<token_id>& output_;
   std::optional<bpe_encoder> merger_;
+  std::unique_ptr<word_cache> cache_ = parts_.caches.take();
 };
 
 }  // namespace

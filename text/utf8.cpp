@@ -1,6 +1,10 @@
 #include "text/utf8.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
 
 namespace troupe {
 namespace {
@@ -26,9 +30,30 @@ sequence_shape shape_of(unsigned char lead) {
   return {4, lead == 0xF0 ? 0x90U : 0x80U, lead == 0xF4 ? 0x8FU : 0xBFU};
 }
 
+/// The size of the character at the start if it is one of the usual valid ones, or else 0.
+std::size_t usual_size(const unsigned char* bytes) {
+  const auto continues = [&](int index) { return (bytes[index] & 0xC0) == 0x80; };
+  const unsigned lead = bytes[0];
+  if (lead < 0x80) {
+    return 1;
+  }
+  if (lead < 0xE0) {
+    return lead >= 0xC2 && continues(1) ? 2 : 0;
+  }
+  return lead > 0xE0 && lead < 0xED && continues(1) && continues(2) ? 3 : 0;
+}
+
 std::size_t count_valid_bytes(std::string_view text) {
   std::size_t count = 0;
   while (count < text.size()) {
+    if (std::array<unsigned char, 8> next{}; count + next.size() <= text.size()) {
+      std::memcpy(next.data(), text.data() + count, next.size());
+      const bool is_plain = (std::bit_cast<std::uint64_t>(next) & 0x8080'8080'8080'8080) == 0;
+      if (const std::size_t size = is_plain ? next.size() : usual_size(next.data())) {
+        count += size;
+        continue;
+      }
+    }
     const auto character = first_character(text.substr(count));
     if (character.status != utf8_status::valid) {
       break;

@@ -53,7 +53,7 @@ void added_token_finder::add(std::string_view text, const added_token& token) {
   if (token_at_node_.size() > max_trie_nodes) {
     throw error(fmt::format("the added tokens exceed the limit of {} bytes", max_trie_nodes));
   }
-  first_bytes_.set(static_cast<unsigned char>(text.front()));
+  first_bytes_[static_cast<unsigned char>(text.front())] = true;
   std::uint32_t node = 0;
   for (const char byte : text) {
     const auto [edge, is_new] = children_.try_emplace(edge_key(node, byte), token_at_node_.size());
@@ -97,6 +97,8 @@ void added_token_finder::split(std::string_view text, bool special_is_plain,
                                std::vector<token_id>& output, const text_sink& encode_plain) const {
   std::size_t done = 0;
   for (std::size_t position = 0; position < text.size() && !tokens_.empty();) {
+    const auto may_begin = [this](unsigned char byte) { return first_bytes_[byte]; };
+    position = std::find_if(text.begin() + position, text.end(), may_begin) - text.begin();
     const auto found = walk(text.substr(position));
     const byte_range match{position, position + found.size_bytes};
     // A match that does not count still hides those that overlap it, as in the tokenizers library.

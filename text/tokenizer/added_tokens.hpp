@@ -1,6 +1,6 @@
 #pragma once
 
-#include <bitset>
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -57,7 +57,7 @@ private:
   // A trie whose root is node 0. An edge's key is its parent and its byte.
   std::unordered_map<std::uint64_t, std::uint32_t> children_;
   std::vector<std::int32_t> token_at_node_{no_token_here};
-  std::bitset<256> first_bytes_;  ///< Spares most bytes of a text the trie.
+  std::array<bool, 256> first_bytes_{};  ///< Spares most bytes of a text the trie.
 };
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 #include "text/tokenizer/added_tokens.hpp"
 #include "text/tokenizer/definition.hpp"
 #include "text/tokenizer/string_list.hpp"
+#include "text/tokenizer/word_cache.hpp"
 
 namespace troupe {
 
@@ -29,6 +30,8 @@ struct tokenizer_parts {
   std::unordered_map<token_id, std::string> added_spellings;
   string_list bytes_by_id;
   std::vector<bool> special_by_id;
+
+  mutable word_cache_pool caches;
 };
 
 }  // namespace troupe

@@ -62,7 +62,10 @@ struct pattern::program {
 };
 
 pattern pattern::regex(std::string_view source) {
-  return {oniguruma_to_pcre2(source.substr(0, max_source_bytes)), false, source};
+  pattern made(oniguruma_to_pcre2(source.substr(0, max_source_bytes)), false, source);
+  made.scanner_ = scanner_for(source);
+  made.is_one_number_ = source == R"(\p{N})";
+  return made;
 }
 
 pattern pattern::literal(std::string_view text) {
@@ -103,6 +106,13 @@ std::optional<byte_range> pattern::find_next(std::string_view text,
 }
 
 std::optional<byte_range> pattern::find_from(std::string_view text, std::size_t offset) const {
+  if (is_one_number_) {
+    const std::size_t at = offset + find_number(text.substr(offset));
+    if (at == text.size()) {
+      return std::nullopt;
+    }
+    return byte_range{at, at + first_character(text.substr(at)).size_bytes};
+  }
   thread_local const search_state state;
   pcre2_set_match_limit(state.context.get(), max_backtracking_steps(text.size()));
   const auto search = [&] {

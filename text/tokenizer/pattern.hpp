@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/tokenizer/word_scanners.hpp"
+
 namespace troupe {
 
 struct byte_range {
@@ -27,6 +29,9 @@ public:
   std::optional<byte_range> find_next(std::string_view text,
                                       const std::optional<byte_range>& previous) const;
 
+  /// Null unless the matches cover any text, and there is a faster way to them.
+  word_scanner scanner() const { return scanner_; }
+
 private:
   struct program;
 
@@ -34,6 +39,8 @@ private:
   std::optional<byte_range> find_from(std::string_view text, std::size_t offset) const;
 
   std::shared_ptr<const program> program_;
+  word_scanner scanner_ = nullptr;
+  bool is_one_number_ = false;
 };
 
 /// For a `target` that is plain text, and not empty.

@@ -28,6 +28,15 @@ bool joins(split_behavior behavior, bool left_is_delimiter, bool right_is_delimi
 /// Pieces may be empty.
 template <class Sink>
 void for_each_piece(const pre_tokenizer::split& step, std::string_view text, const Sink& sink) {
+  const word_scanner scan = step.delimiter.scanner();
+  if (scan != nullptr && step.behavior == split_behavior::isolated) {
+    while (!text.empty()) {
+      const std::size_t size = scan(text);
+      sink({text.data(), size});
+      text.remove_prefix(size);
+    }
+    return;
+  }
   byte_range piece;
   bool ends_in_delimiter = false;
   const auto finish_piece = [&] {
@@ -80,7 +89,11 @@ void run_steps(std::span<const pre_tokenizer::step> steps, std::string_view text
     return;
   }
   const auto pass_on = [&](std::string_view piece) {
-    run_steps(steps.subspan(1), piece, false, sink);
+    if (steps.size() == 1 && !piece.empty()) {
+      sink(piece);  // Spares each word a call.
+    } else {
+      run_steps(steps.subspan(1), piece, false, sink);
+    }
   };
   if (const auto* split = std::get_if<pre_tokenizer::split>(&steps.front())) {
     for_each_piece(*split, text, pass_on);
@@ -97,7 +110,8 @@ void run_steps(std::span<const pre_tokenizer::step> steps, std::string_view text
 
 void pre_tokenizer::for_each_word(std::string_view text, bool begins_text,
                                   const word_sink& sink) const {
-  run_steps(steps, text, begins_text, sink);
+  run_steps(std::span(steps).first(steps.size() - (spells_last() ? 1 : 0)), text, begins_text,
+            sink);
 }
 
 }  // namespace troupe

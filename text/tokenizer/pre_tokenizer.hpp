@@ -35,8 +35,13 @@ struct pre_tokenizer {
 
   using word_sink = std::function<void(std::string_view)>;
 
-  /// Words come in order and are never empty. `text` must be valid UTF-8.
+  /// Words come in order and are never empty. `text` must be valid UTF-8. If it `spells_last`, that
+  /// step is left to the caller, who may know the word already.
   void for_each_word(std::string_view text, bool begins_text, const word_sink& sink) const;
+
+  bool spells_last() const {
+    return !steps.empty() && std::holds_alternative<to_byte_alphabet>(steps.back());
+  }
 
   std::vector<step> steps;
 };

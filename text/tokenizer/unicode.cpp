@@ -162,4 +162,14 @@ bool is_word_character(char32_t code) {
          is_joiner;
 }
 
+character_kind kind_of(char32_t code) {
+  if (has_category(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LO)) {
+    return character_kind::letter;
+  }
+  if (has_category(code, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO)) {
+    return character_kind::number;
+  }
+  return is_white_space(code) ? character_kind::space : character_kind::other;
+}
+
 }  // namespace troupe

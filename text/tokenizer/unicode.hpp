@@ -26,4 +26,9 @@ std::string_view first_grapheme(std::string_view text);
 /// `\w` as Unicode defines it.
 bool is_word_character(char32_t code);
 
+/// As `\p{L}`, `\p{N}` and `\s` tell them apart.
+enum class character_kind : unsigned char { unknown, letter, number, space, other };
+
+character_kind kind_of(char32_t code);
+
 }  // namespace troupe
