@@ -20,6 +20,8 @@ PEER = BENCH / "host_peer.py"
 PINS = BENCH / "requirements-tokenizers.txt"
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 SECONDS = 3
+# A pass over the texts takes a millisecond or two.
+PASSES_A_ROUND = 20
 CLIENTS = 1000
 BATCH = 256
 # Sequences, a step's milliseconds, and the flags of stream_load.cpp.
@@ -82,7 +84,7 @@ def tokenizing_rows(name: str, folder: Path, python: Path, rounds: int) -> list[
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(texts, file)
         file.flush()
-        job = (folder / "tokenizer.json", file.name, rounds)
+        job = (folder / "tokenizer.json", file.name, PASSES_A_ROUND * rounds)
         ours = output_of(PROGRAMS / "tokenizer_times", *job)
         theirs = output_of(python, PEER, *job)
     rows = []
