@@ -4,7 +4,7 @@
 #include <caf/typed_event_based_actor.hpp>
 #include <optional>
 
-#include "actors/time_slice.hpp"
+#include "base/time_slice.hpp"
 #include "cache/prefill/prefill_loader.hpp"
 #include "cache/tiers/block_mover.hpp"
 

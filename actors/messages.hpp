@@ -12,6 +12,7 @@
 #include "base/adapter_weights.hpp"
 #include "base/batch.hpp"
 #include "base/error.hpp"
+#include "base/worker_host.hpp"
 #include "cache/block_loan.hpp"
 #include "cache/cache_order.hpp"
 #include "cache/transfer.hpp"
@@ -71,11 +72,24 @@ struct adapter_order {
 };
 using adapter_handler = caf::replies_to<adapter_order>::with<error_info>;
 
+// The supervisor sends a `worker_loss`, which comes back once the scheduler has let go, and then
+// these two.
+
+/// Goes on to all ranks, which reconnect and load their adapters. The reply is as above.
+struct worker_return {};
+using return_handler = caf::replies_to<worker_return>::with<error_info>;
+
+/// Without a message, the work goes on. With one, all streams end with it.
+struct outage_news {
+  error_info failure;
+};
+
 using scheduler_actor =
     caf::typed_actor<caf::reacts_to<deadline_check>, caf::reacts_to<admission>,
                      caf::reacts_to<withdrawal>, caf::reacts_to<credit>, caf::reacts_to<cache_news>,
                      caf::reacts_to<beam_turn>, caf::replies_to<last_call>::with<last_call>,
-                     adapter_handler>;
+                     adapter_handler, caf::replies_to<worker_loss>::with<worker_loss>,
+                     return_handler, caf::reacts_to<outage_news>>;
 
 // To the cache manager.
 
@@ -128,7 +142,7 @@ struct team_roster {
 using worker_actor =
     caf::typed_actor<caf::replies_to<step_order>::with<step_result>, caf::reacts_to<step_check>,
                      caf::reacts_to<slot_release>, caf::reacts_to<round_bid>,
-                     caf::reacts_to<team_roster>, adapter_handler>;
+                     caf::reacts_to<team_roster>, adapter_handler, return_handler>;
 
 // From a leader to the workers of its other ranks: all that it does, in its order.
 
@@ -141,7 +155,7 @@ struct step_collection {};
 
 using follower_actor =
     caf::typed_actor<caf::reacts_to<step_submission>, caf::reacts_to<step_collection>,
-                     caf::reacts_to<slot_release>, adapter_handler>;
+                     caf::reacts_to<slot_release>, adapter_handler, return_handler>;
 
 /// Lists a type's fields for CAF, as members of `x`.
 #define TROUPE_FIELDS(type, ...)                                          \
@@ -217,7 +231,7 @@ TROUPE_FIELDS(step_plan, x.starts, x.entries, x.terms)
 TROUPE_FIELDS(token_report, x.sequence, x.token, x.finish, x.steps, x.fault, x.scores, x.draft)
 TROUPE_FIELDS(step_token, x.sequence, x.token, x.is_last, x.is_accepted_guess)
 TROUPE_FIELDS(step_result, x.tokens, x.computed_tokens, x.elapsed, x.failure, x.failed,
-              x.was_padded, x.offers, x.spoiled)
+              x.was_padded, x.offers, x.spoiled, x.has_failed_to_draft)
 TROUPE_FIELDS(value_kinds, x.null, x.boolean, x.number, x.structure, x.string, x.is_trimmed)
 TROUPE_FIELDS(offered_tool, x.name, x.parameters)
 TROUPE_FIELDS(answer_plan, x.reasoning_open, x.reasoning_closes, x.framing, x.begins_in_reasoning,
@@ -229,6 +243,9 @@ TROUPE_FIELDS(deadline_check)
 TROUPE_FIELDS(admission, x.stream, x.sequences)
 TROUPE_FIELDS(withdrawal, x.sequences, x.commits)
 TROUPE_FIELDS(last_call)
+TROUPE_FIELDS(worker_loss, x.cause, x.is_doubtful)
+TROUPE_FIELDS(worker_return)
+TROUPE_FIELDS(outage_news, x.failure)
 TROUPE_FIELDS(low_rank_update, x.layer, x.matrix, x.first_output, x.outputs, x.inputs, x.rank,
               x.scale, x.shrink, x.expand)
 TROUPE_FIELDS(adapter_weights, x.updates)
@@ -242,8 +259,8 @@ TROUPE_FIELDS(seal_notice, x.sequence, x.length, x.new_tokens)
 TROUPE_FIELDS(claim_release, x.sequence, x.will_resume, x.refreshes_tiers)
 TROUPE_FIELDS(claim_bequest, x.sequence, x.heir, x.length)
 TROUPE_FIELDS(claim_reach, x.sequence, x.length)
-TROUPE_FIELDS(cache_order, x.seals, x.commits, x.bequests, x.releases, x.growth, x.reaches,
-              x.claims, x.wishes)
+TROUPE_FIELDS(cache_order, x.seals, x.commits, x.bequests, x.releases, x.loses_kv, x.growth,
+              x.reaches, x.claims, x.wishes)
 TROUPE_FIELDS(block_grant, x.sequence, x.blocks)
 TROUPE_FIELDS(claim_deferral, x.sequence, x.leader, x.length)
 TROUPE_FIELDS(claim_ready, x.sequence, x.cached_tokens, x.loaded_tokens, x.copies, x.ring,
@@ -303,4 +320,7 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::last_call))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::adapter_order))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::context_inquiry))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::context_stock))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::worker_loss))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::worker_return))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::outage_news))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)

@@ -109,6 +109,7 @@ struct metrics::instruments : model_registry {
       gauges("vllm:kv_cache_usage_perc", "Share of the KV cache in use, 0 to 1.");
 
   Counter& preemptions = counter("vllm:num_preemptions_total", "Sequences that were paused.");
+  Counter& worker_restarts = counter("troupe:worker_restarts_total", "Workers that were replaced.");
   Counter& prompt_tokens = counter("vllm:prompt_tokens_total", "Tokens of answered prompts.");
   Counter& generated_tokens = counter("vllm:generation_tokens_total", "Tokens generated.");
   Counter& sought_tokens =
@@ -199,6 +200,10 @@ void metrics::record_split_tokens(int tokens) {
 
 void metrics::record_preemption() {
   instruments_->preemptions.Increment();
+}
+
+void metrics::record_worker_restart() {
+  instruments_->worker_restarts.Increment();
 }
 
 void metrics::record_step(int computed_tokens, duration elapsed) {

@@ -30,6 +30,7 @@ public:
   void record_loaded_tokens(int tokens);
   void record_split_tokens(int tokens);
   void record_preemption();
+  void record_worker_restart();
   void record_step(int computed_tokens, duration elapsed);
   void record_prompt(int prompt_tokens, duration since_arrival);
   void record_first_token(int prompt_tokens, duration since_arrival);

@@ -3,8 +3,9 @@
 #include <caf/error.hpp>
 #include <caf/sec.hpp>
 #include <exception>
-#include <set>
+#include <map>
 
+#include "actors/messages.hpp"
 #include "actors/metrics.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -18,6 +19,7 @@ struct rank_setup {
   int slots = 0;
   metrics* meter = nullptr;
   const served_model* description = nullptr;
+  worker_host* host = nullptr;
 };
 
 /// What a leader and its followers have in common.
@@ -37,25 +39,31 @@ public:
   }
 
   /// Without updates, the slot is emptied if it was filled. Gives no message if all went well.
-  error_info set_adapter(adapter_slot slot, const adapter_weights& weights) {
+  error_info set_adapter(const adapter_order& order) {
+    const bool was_filled = adapters_.erase(order.slot) > 0;
     if (has_failure()) {
       return {error_kind::unavailable, "the device has failed"};
     }
-    try {
-      if (filled_slots_.contains(slot)) {
-        setup_.model->unload_adapter(slot);
-        filled_slots_.erase(slot);
+    return failure_of([&] {
+      if (was_filled) {
+        setup_.model->unload_adapter(order.slot);
       }
-      if (!weights.updates.empty()) {
-        setup_.model->load_adapter(slot, weights);
-        filled_slots_.insert(slot);
+      if (!order.unloads()) {
+        setup_.model->load_adapter(order.slot, order.weights());
+        adapters_[order.slot] = setup_.host != nullptr ? order : adapter_order{};
       }
-    } catch (const error& cause) {
-      return cause.info();
-    } catch (const std::bad_alloc&) {
-      return {error_kind::unavailable, "there is too little memory"};
-    }
-    return {};
+    });
+  }
+
+  /// Gives no message if all went well.
+  error_info return_to_work() {
+    setup_.host->reconnect(setup_.rank);
+    start_anew();
+    return failure_of([&] {
+      for (const auto& [slot, order] : adapters_) {
+        setup_.model->load_adapter(slot, order.weights());
+      }
+    });
   }
 
   /// The model's memory must not be freed under a running step.
@@ -66,8 +74,20 @@ public:
   }
 
 private:
+  template <class Change>
+  static error_info failure_of(Change change) {
+    try {
+      change();
+    } catch (const error& cause) {
+      return cause.info();
+    } catch (const std::bad_alloc&) {
+      return {error_kind::unavailable, "there is too little memory"};
+    }
+    return {};
+  }
+
   rank_setup setup_;
-  std::set<adapter_slot> filled_slots_;
+  std::map<adapter_slot, adapter_order> adapters_;  ///< With weights only if they can be lost.
 };
 
 inline caf::error report_worker_failure(std::exception_ptr& failure) {

@@ -13,7 +13,7 @@ struct replica {
   scheduler_actor scheduler;
   cache_actor cache;
   block_access* blocks = nullptr;
-  const health* state = nullptr;
+  health* state = nullptr;
 
   bool has_failed() const { return !state->fault().empty(); }
 };

@@ -10,9 +10,11 @@
 #include "actors/cache_actor.hpp"
 #include "actors/cache_feed.hpp"
 #include "actors/context_client.hpp"
+#include "actors/context_reviver.hpp"
 #include "actors/prompt_encoders.hpp"
 #include "actors/scheduler_actor.hpp"
 #include "actors/stream_actor.hpp"
+#include "actors/supervisor.hpp"
 #include "actors/worker_actor.hpp"
 #include "engine/adapter_registry.hpp"
 
@@ -83,6 +85,8 @@ public:
         adapters_(std::move(adapters), description_, replicas_) {}
 
   ~runtime() override {
+    supervisor_.reset();
+    reviver_.reset();
     // A worker that left in the middle of a round would keep the rest of its team waiting.
     for (const replica& each : replicas_) {
       try_to_ask<last_call>(each.scheduler, last_call{});
@@ -99,7 +103,14 @@ public:
     return metrics_.text(description_.images ? description_.images->counts() : image_counts{});
   }
 
-  void load_first_adapters() { adapters_.load_those_of_the_start(); }
+  void begin() {
+    adapters_.load_those_of_the_start();
+    if (model_.host) {
+      reviver_.emplace(*this, replicas_);
+      supervisor_.emplace(*model_.host, replicas_, metrics_, [this] { reviver_->look_again(); });
+    }
+  }
+
   void load_adapter(const adapter_request& request) override { adapters_.load(request); }
   void unload_adapter(const std::string& name) override { adapters_.unload(name); }
 
@@ -134,8 +145,9 @@ public:
 private:
   int replica_count() const { return static_cast<int>(model_.replicas.size()); }
 
-  replica_list start_replicas(const scheduler_limits& limits, tier_list tiers,
+  replica_list start_replicas(scheduler_limits limits, tier_list tiers,
                               const prefill_options& prefill) {
+    limits.outlives_workers = model_.host != nullptr;
     const auto stack = stack_of(std::move(tiers), model_.replicas.front().blocks());
     replica_list started;
     for (const worker_actor& leader :
@@ -167,6 +179,8 @@ private:
   context_client contexts_;
   adapter_loader adapters_;
   prompt_encoders encoders_{description_};
+  std::optional<context_reviver> reviver_;
+  std::optional<supervisor> supervisor_;
 };
 
 }  // namespace
@@ -179,7 +193,7 @@ std::unique_ptr<generation_service> start_runtime(served_model description, plac
   }
   auto started = std::make_unique<runtime>(std::move(description), std::move(model), limits,
                                            std::move(reuse), std::move(adapters));
-  started->load_first_adapters();
+  started->begin();
   return started;
 }
 

@@ -10,8 +10,8 @@
 #include <ranges>
 #include <utility>
 
-#include "actors/time_slice.hpp"
 #include "base/log.hpp"
+#include "base/time_slice.hpp"
 
 namespace troupe {
 namespace {
@@ -24,6 +24,7 @@ public:
       : scheduler_actor::base(config),
         replica_(replica),
         core_(limits),
+        outlives_workers_(limits.outlives_workers),
         cache_(std::move(cache)),
         worker_(std::move(worker)),
         longest_step_(longest_step),
@@ -56,6 +57,15 @@ public:
           }
           return delegate(worker_, std::move(order));
         },
+        [this](worker_loss& loss) {
+          auto promise = make_response_promise<worker_loss>();
+          letting_go_ = promise;
+          core_.lose_worker(std::move(loss));
+          advance();
+          return promise;
+        },
+        [this](worker_return order) -> caf::result<error_info> { return delegate(worker_, order); },
+        [this](const outage_news& news) { hear(news); },
         [this](last_call) {
           auto promise = make_response_promise<last_call>();
           last_call_ = promise;
@@ -73,6 +83,7 @@ public:
     }
     streams_.clear();
     answer_last_call();
+    answer_supervisor();
     cache_ = nullptr;
     worker_ = nullptr;
   }
@@ -81,6 +92,10 @@ private:
   void admit(admission entry) {
     if (is_hung_) {
       send(entry.stream, error_info{error_kind::internal, health_.fault()});
+      return;
+    }
+    if (std::string fault = outlives_workers_ ? health_.fault() : ""; !fault.empty()) {
+      send(entry.stream, error_info{error_kind::unavailable, std::move(fault)});
       return;
     }
     for (const sequence_spec& sequence : entry.sequences) {
@@ -119,6 +134,23 @@ private:
     advance();
   }
 
+  void hear(const outage_news& news) {
+    if (news.failure.message.empty()) {
+      core_.regain_worker();
+      advance();
+      return;
+    }
+    for (const auto& [sequence, stream] : streams_) {
+      send(stream, news.failure);
+    }
+  }
+
+  void answer_supervisor() {
+    if (auto promise = std::exchange(letting_go_, std::nullopt)) {
+      promise->deliver(worker_loss{});
+    }
+  }
+
   void answer_last_call() {
     if (auto promise = std::exchange(last_call_, std::nullopt)) {
       promise->deliver(last_call{});
@@ -150,6 +182,13 @@ private:
     }
     for (step_plan& plan : effects.plans) {
       order_step(std::move(plan));
+    }
+    for (claim_failure& culprit : effects.culprits) {
+      log_error(culprit.cause.message);
+      fail(culprit.sequence, std::move(culprit.cause));
+    }
+    if (effects.has_let_go) {
+      answer_supervisor();
     }
   }
 
@@ -195,13 +234,13 @@ private:
     is_hung_ = false;
     oldest_step_began_ = clock().now();
     watch_steps();
-    if (!result.failure.empty()) {
-      announce_failure(result);
-    } else {
+    if (result.failure.empty()) {
       metrics_.record_step(result.computed_tokens, result.elapsed);
       if (result.computed_tokens > 0 && health_.set_fault({})) {
         log_info("the device works again");
       }
+    } else if (!outlives_workers_) {
+      announce_failure(result);
     }
     core_.finish_step(result);
     advance();
@@ -225,6 +264,7 @@ private:
 
   int replica_;
   scheduler core_;
+  bool outlives_workers_;
   cache_actor cache_;
   worker_actor worker_;
   std::optional<duration> longest_step_;
@@ -237,6 +277,7 @@ private:
   bool is_hung_ = false;
   bool is_closing_ = false;
   std::optional<caf::typed_response_promise<last_call>> last_call_;
+  std::optional<caf::typed_response_promise<worker_loss>> letting_go_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "actors/rank_runner.hpp"
-#include "actors/time_slice.hpp"
+#include "base/time_slice.hpp"
 #include "engine/round_table.hpp"
 
 namespace troupe {
@@ -49,9 +49,8 @@ public:
             runner_.release(slot);
           }
         },
-        [this](const adapter_order& order) {
-          return runner_.set_adapter(order.slot, order.weights());
-        },
+        [this](const adapter_order& order) { return runner_.set_adapter(order); },
+        [this](worker_return) { return runner_.return_to_work(); },
     };
   }
 
@@ -94,6 +93,7 @@ public:
         [this](const slot_release& ended) { release(ended); },
         [this](const team_roster& team) { join(team); },
         [this](const adapter_order& order) { return change_adapter(order); },
+        [this](worker_return) { return return_to_work(); },
         [this](const round_bid& heard) {
           rounds_.hear(heard.replica, heard.bid);
           advance();
@@ -218,19 +218,33 @@ private:
     }
   }
 
-  /// It may as well wait for its followers, since it can take no step without them.
   error_info change_adapter(const adapter_order& order) {
     // The slot's last sequences have been released, so only open steps can still name it.
     while (order.unloads() && runner_.has_open_steps()) {
       collect();
     }
+    return on_all_ranks(order, [&] { return runner_.set_adapter(order); });
+  }
+
+  error_info return_to_work() {
+    // A step that only kept other replicas company may still be open.
+    while (runner_.has_open_steps()) {
+      collect();
+    }
+    return on_all_ranks(worker_return{}, [&] { return runner_.return_to_work(); });
+  }
+
+  /// Gives the first failure. It may as well wait for its followers, since it can take no step
+  /// without them.
+  template <class Order, class Obey>
+  error_info on_all_ranks(const Order& order, Obey obey) {
     const caf::scoped_actor asker(system(), true);
     const auto ask = [&](const follower_actor& other) {
       return asker->request(other, caf::infinite, order);
     };
     std::vector<decltype(ask({}))> replies;
     std::ranges::transform(followers_, std::back_inserter(replies), ask);
-    error_info first = runner_.set_adapter(order.slot, order.weights());
+    error_info first = obey();
     const auto note = [&](const error_info& other) {
       if (first.message.empty()) {
         first = other;
@@ -275,7 +289,12 @@ std::vector<worker_actor> spawn_workers(caf::actor_system& system, placed_model&
     const auto setup_of = [&](std::size_t index) {
       const auto rank = static_cast<int>(leaders.size() * replica.ranks.size() + index);
       into.add_rank(rank);
-      return rank_setup{replica.ranks[index].get(), rank, limits.max_running, &into, &description};
+      return rank_setup{replica.ranks[index].get(),
+                        rank,
+                        limits.max_running,
+                        &into,
+                        &description,
+                        model.host.get()};
     };
     const rank_setup first = setup_of(0);
     std::vector<follower_actor> followers;

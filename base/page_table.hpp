@@ -21,6 +21,10 @@ public:
         // Left untouched, so that it takes memory only as the cache fills.
         pages_(std::make_unique_for_overwrite<block_id[]>(size_of(blocks))) {}
 
+  /// In memory that another process may have too.
+  page_table(int groups, std::shared_ptr<block_id[]> pages)
+      : groups_(groups), pages_(std::move(pages)) {}
+
   int groups() const { return groups_; }
 
   /// By group.
@@ -33,7 +37,7 @@ private:
   std::size_t size_of(int blocks) const { return static_cast<std::size_t>(blocks) * groups_; }
 
   int groups_;
-  std::unique_ptr<block_id[]> pages_;
+  std::shared_ptr<block_id[]> pages_;
 };
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 #include "base/language_model.hpp"
 #include "base/page_table.hpp"
 #include "base/time.hpp"
+#include "base/worker_host.hpp"
 
 namespace troupe {
 
@@ -24,6 +25,7 @@ struct model_replica {
 
 /// A model as it lies on the devices.
 struct placed_model {
+  std::shared_ptr<worker_host> host;  ///< Null if the ranks are in this process.
   std::vector<model_replica> replicas;
   bool is_in_lockstep = false;  ///< Whether the replicas form one team, and so step together.
   bool is_on_accelerators = false;

@@ -3,6 +3,7 @@
 import os
 import re
 import statistics
+import subprocess
 import time
 from pathlib import Path
 from random import Random
@@ -24,15 +25,23 @@ def first_chat_token_s(command: Command) -> float:
     raise SystemExit("the model had nothing to say")
 
 
+def processes(server: Server) -> list[Path]:
+    """The server's folder in /proc, and its workers'."""
+    listing = ["ps", "-o", "pid=", "--ppid", str(server.process.pid)]
+    workers = subprocess.run(listing, capture_output=True, text=True, check=False).stdout.split()
+    return [Path(f"/proc/{pid}") for pid in (server.process.pid, *workers)]
+
+
 def status_bytes(server: Server, name: str) -> int:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return 1024 * int(re.findall(rf"{name}:\s*(\d+)", status)[0])
+    """Pages of the program that several of its processes use count for each."""
+    statuses = "".join((folder / "status").read_text() for folder in processes(server))
+    return 1024 * sum(map(int, re.findall(rf"{name}:\s*(\d+)", statuses)))
 
 
 def processor_time_s(server: Server) -> float:
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    user_ticks, system_ticks = map(int, fields[11:13])
-    return (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
+    stats = [(folder / "stat").read_text().rpartition(")")[2] for folder in processes(server)]
+    ticks = sum(int(field) for stat in stats for field in stat.split()[11:13])
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def kv_share(server: Server) -> float:

@@ -28,7 +28,7 @@ from servers import Command, Server, running
 from workloads import WORKLOADS, warm_up
 
 TROUPE = os.environ.get("TROUPE") or Path(__file__).resolve().parents[1] / "build/release/troupe"
-RANK_WORKLOADS = ["prefill", "decode"]
+VARIANT_WORKLOADS = ["prefill", "decode"]
 
 Medians = dict[str, float]  # By server.
 Figure = TypeVar("Figure", float, chats.Outcome)
@@ -37,6 +37,7 @@ Figure = TypeVar("Figure", float, chats.Outcome)
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parts = [*WORKLOADS, "chats", "choices", "footprint", "reuse", "window", "ranks"]
+    parts += ["process"]
     parts += ["schema", "adapters", "perplexity", "embeddings", "speculation"]
     add = parser.add_argument
     add("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="an id or a folder")
@@ -150,16 +151,15 @@ def print_races(results: dict[str, Medians]) -> None:
     print_table(["workload", *names, *(["lead over the best peer"] if has_peers else [])], rows)
 
 
-def print_ranks(troupe: Command, rounds: int) -> None:
-    """Both servers have the same threads in all, so the ratio is what dividing the model costs."""
-    commands = {"one rank": troupe, "two ranks": [*troupe, "--tensor-parallel-size", "2"]}
+def print_variant(title: str, commands: dict[str, Command], rounds: int) -> None:
+    """Sets the second of two ways to run Troupe against the first."""
     rows = []
-    for workload in RANK_WORKLOADS:
+    for workload in VARIANT_WORKLOADS:
         one, two = race(workload, commands, rounds).values()
         rows.append(
-            [WORKLOADS[workload].description, f"{one:,.1f}", f"{two:,.1f}", f"{two / one:.0%}"]
+            [WORKLOADS[workload].description, f"{one:,.1f}", f"{two:,.1f}", f"{two / one:.1%}"]
         )
-    print_table(["`ranks`", *commands, "two against one"], rows)
+    print_table([f"`{title}`", *commands, "share"], rows)
 
 
 def print_perplexities(checkpoint: Path, args: argparse.Namespace) -> None:
@@ -229,7 +229,12 @@ def main() -> None:
     if "window" in args.workloads:
         print_table(window.HEADER, window.measure(troupe))
     if "ranks" in args.workloads:
-        print_ranks(troupe, args.rounds)
+        # Both have the same threads in all, so the ratio is what dividing the model costs.
+        two_ranks = [*troupe, "--tensor-parallel-size", "2"]
+        print_variant("ranks", {"one rank": troupe, "two ranks": two_ranks}, args.rounds)
+    if "process" in args.workloads:
+        alone = [*troupe, "--distributed-executor-backend", "uni"]
+        print_variant("process", {"one process": alone, "with a worker's": troupe}, args.rounds)
     if "schema" in args.workloads:
         print_table(schema.HEADER, schema.measure(troupe, args.rounds))
     if "adapters" in args.workloads:

@@ -98,7 +98,7 @@ void run(std::span<char*> arguments) {
       flags.emplace_back(argument);
     }
   }
-  const loaded_model loaded = load_model(std::get<serve_options>(parse_command_line(flags)));
+  const loaded_model loaded = load_model_here(std::get<serve_options>(parse_command_line(flags)));
   for (const step_shape shape : shapes) {
     const auto times = time_steps(loaded, shape, seconds);
     const double median = times[times.size() / 2];

@@ -147,6 +147,17 @@ void block_ledger::stop_keeping_for(sequence_id paused) {
   }
 }
 
+void block_ledger::forget_contents() {
+  while (!paused_.empty()) {
+    stop_keeping_for(paused_.begin()->first);
+  }
+  for (block_id block = 0; block < std::ssize(holders_); ++block) {
+    if (tree_.contains(block) || bare_tree_.contains(block)) {
+      unlist(block);
+    }
+  }
+}
+
 bool block_ledger::is_at_rest() const {
   const auto parts = static_cast<int>(std::ranges::count_if(idle_, &idle_entry::is_part));
   const int blocks = static_cast<int>(idle_.size()) - parts;

@@ -70,6 +70,9 @@ public:
   void stop_keeping_for(sequence_id paused);
   bool keeps_for(sequence_id paused) const { return paused_.contains(paused); }
 
+  /// Empties the trees, and keeps nothing for paused sequences. Users and transfers stay.
+  void forget_contents();
+
   /// Whether every block and page is free or idle, as it must be when no sequence is left.
   bool is_at_rest() const;
 

@@ -31,6 +31,9 @@ cache_effects cache_manager::carry_out(const cache_order& order) {
   for (const claim_release& leaving : order.releases) {
     release(leaving);
   }
+  if (order.loses_kv) {
+    lose_kv();
+  }
   effects_.news.is_answer = order.asks();
   const auto can_grow = [&](sequence_id sequence) { return grow(sequence); };
   const auto can_reach = [&](const claim_reach& wanted) { return reach(wanted); };
@@ -178,7 +181,7 @@ cache_manager::claim cache_manager::match(const claim_request& request) const {
                .reusable_length = static_cast<int>(request.tokens.size()) - request.logit_rows,
                .context = request.context,
                .uses_tiers = settings_.has_tiers && scope.private_name.empty(),
-               .stays_whole = request.is_kept &&
+               .stays_whole = (request.is_kept || contexts_.lacks_kv(request.context)) &&
                               std::ssize(request.tokens) <=
                                   std::int64_t{settings_.context_blocks} * settings_.block_tokens,
                .salt = scope.salt,
@@ -421,6 +424,7 @@ void cache_manager::release(const claim_release& leaving) {
     withdraw_promise(leaving.sequence, held.text.name_of(index));
   }
   const std::vector<block_id> path = republish(held);
+  contexts_.refill(held.context);
   if (leaving.will_resume) {
     ledger_.keep_for(leaving.sequence, path, held.whole.first);
   }
@@ -433,6 +437,17 @@ void cache_manager::release(const claim_release& leaving) {
       effects_.transfers.refreshes.push_back({path[index], held.text.name_of(index)});
     }
   }
+}
+
+/// The claims that are left have ended, and only wait for their streams.
+void cache_manager::lose_kv() {
+  for (auto& [sequence, held] : claims_) {
+    held.sealed_length = 0;
+  }
+  promises_.clear();
+  windows_.lose_kv();
+  contexts_.lose_kv();
+  ledger_.forget_contents();
 }
 
 void cache_manager::drop_copy_source(claim& held) {

@@ -113,6 +113,7 @@ private:
   std::vector<block_id> republish(const claim& held);
   void bequeath(const claim_bequest& bequest);
   void release(const claim_release& leaving);
+  void lose_kv();
   void drop_copy_source(claim& held);
   void withdraw_promise(sequence_id sequence, const block_name& name);
 

@@ -69,6 +69,8 @@ struct cache_order {
   std::vector<context_commit> commits;
   std::vector<claim_bequest> bequests;
   std::vector<claim_release> releases;
+  bool loses_kv =
+      false;  ///< No block holds anything any more, and no claim that is left runs again.
   std::vector<sequence_id> growth;  ///< Each needs one more block.
   std::vector<claim_reach> reaches;
   std::vector<claim_request> claims;
@@ -80,7 +82,8 @@ struct cache_order {
     return !growth.empty() || !reaches.empty() || !claims.empty() || !wishes.empty();
   }
   bool empty() const {
-    return seals.empty() && commits.empty() && bequests.empty() && releases.empty() && !asks();
+    return seals.empty() && commits.empty() && bequests.empty() && releases.empty() && !loses_kv &&
+           !asks();
   }
 };
 

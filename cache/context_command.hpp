@@ -16,6 +16,11 @@ struct context_snapshot {
   std::uint64_t revision = 0;  ///< No two states of any contexts have the same.
   int kv_tokens = 0;
   std::vector<block_id> blocks;  ///< They may be read only under a hold.
+
+  /// The last token of an answer never has any.
+  bool lacks_kv() const {
+    return !content.window.is_set() && kv_tokens + 1 < std::ssize(content.tokens);
+  }
 };
 
 /// Makes a context of what a sequence has computed, or replaces one.

@@ -39,8 +39,7 @@ context_reply context_table::carry_out(context_command command) {
   return reply;
 }
 
-commit_result context_table::commit(const context_commit& order) {
-  context_snapshot state{.content = order.content, .scope = order.scope};
+context_snapshot context_table::with_known_kv(context_snapshot state) const {
   const named_tokens text(settings_, state.scope, state.content.tokens);
   for (int index = 0; state.kv_tokens == index * settings_.block_tokens; ++index) {
     const auto next =
@@ -50,13 +49,18 @@ commit_result context_table::commit(const context_commit& order) {
       state.kv_tokens += next.tokens;
     }
   }
+  return state;
+}
+
+commit_result context_table::commit(const context_commit& order) {
   // What is too long has not kept its parts, and the whole blocks that are left might fit.
-  const int computed = text.size() - static_cast<int>(order.revision != 0);
+  const int computed =
+      static_cast<int>(order.content.tokens.size() - (order.revision != 0 ? 1 : 0));
   if (const int blocks = divide_up(computed, settings_.block_tokens);
       ledger_.groups().slides() && blocks > settings_.context_blocks) {
     return {order.sequence, over_quota(blocks).info()};
   }
-  return commit(order, std::move(state));
+  return commit(order, with_known_kv({.content = order.content, .scope = order.scope}));
 }
 
 commit_result context_table::commit(const context_commit& order, context_snapshot state) {
@@ -85,6 +89,36 @@ void context_table::restore_last_block(const std::string& id) {
     if (!state.blocks.empty()) {
       publish(state, static_cast<int>(state.blocks.size()) - 1);
     }
+  }
+}
+
+void context_table::lose_kv() {
+  last_loss_ = ++last_number_;
+  for (auto& [id, one] : contexts_) {
+    count_pins(one.state, -1);
+    drop_blocks(one.state);
+    one.state.blocks.clear();
+    one.state.kv_tokens = 0;
+  }
+}
+
+bool context_table::lacks_kv(const std::string& id) const {
+  const auto found = last_loss_ > 0 ? contexts_.find(id) : contexts_.end();
+  return found != contexts_.end() && found->second.state.lacks_kv();
+}
+
+void context_table::refill(const std::string& id) {
+  if (!lacks_kv(id)) {
+    return;
+  }
+  context_snapshot& state = find(id).state;
+  context_snapshot fuller = with_known_kv({.content = state.content, .scope = state.scope});
+  const auto is_new = [&](block_id block) { return !pins_.contains(block); };
+  if (fuller.kv_tokens > state.kv_tokens &&
+      has_quota_for(static_cast<int>(std::ranges::count_if(fuller.blocks, is_new)))) {
+    const std::uint64_t revision = state.revision;
+    replace(state, std::move(fuller));
+    state.revision = revision;
   }
 }
 
@@ -160,6 +194,9 @@ void context_table::run(context_command& command, context_reply& reply) {
     case context_verb::hold:
       reply.snapshot = find(command.id).state;
       reply.hold = add_hold(reply.snapshot.blocks);
+      if (reply.snapshot.kv_tokens == 0) {
+        reply.snapshot.content.window.dropped = 0;  // See `window_claims`.
+      }
       break;
     case context_verb::reserve:
       check_id_is_free(command.label.id);
@@ -246,11 +283,13 @@ std::uint64_t context_table::add_hold(std::vector<block_id> blocks) {
 
 /// Nothing proves that such KV belongs to its tokens, so it gets a scope of its own.
 context_info context_table::adopt(context_command& command) {
-  context_info made =
-      add(command.label, {.content = std::move(command.content),
-                          .scope = {.private_name = fmt::format("import {}", ++last_number_)},
-                          .kv_tokens = command.tokens,
-                          .blocks = holds_.at(command.hold).blocks});
+  context_snapshot state{.content = std::move(command.content),
+                         .scope = {.private_name = fmt::format("import {}", ++last_number_)}};
+  if (command.hold > last_loss_) {
+    state.kv_tokens = command.tokens;
+    state.blocks = holds_.at(command.hold).blocks;
+  }
+  context_info made = add(command.label, std::move(state));
   publish(find(made.id).state, 0);
   return made;
 }
@@ -286,10 +325,14 @@ void context_table::replace(context_snapshot& state, context_snapshot next) {
   for (const block_id block : next.blocks) {
     ledger_.use(block);
   }
-  std::for_each(state.blocks.rbegin(), state.blocks.rend(),
-                [&](block_id block) { ledger_.drop(block); });
+  drop_blocks(state);
   state = std::move(next);
   state.revision = ++last_number_;
+}
+
+void context_table::drop_blocks(const context_snapshot& state) {
+  std::for_each(state.blocks.rbegin(), state.blocks.rend(),
+                [&](block_id block) { ledger_.drop(block); });
 }
 
 void context_table::count_pins(const context_snapshot& state, int change) {

@@ -34,6 +34,13 @@ public:
   /// A longer block may have displaced the context's last, and been evicted since.
   void restore_last_block(const std::string& id);
 
+  /// Contexts keep their tokens, which the next request on each computes again.
+  void lose_kv();
+  /// Whether it has lost some that `refill` could find. A window gets its own by an append.
+  bool lacks_kv(const std::string& id) const;
+  /// Gives such a context what the tree has of it, if the quota allows. That is no change to it.
+  void refill(const std::string& id);
+
   bool contains(const std::string& id) const { return contexts_.contains(id); }
   bool is_full() const { return contexts_.size() == max_contexts; }
   int pinned_blocks() const { return static_cast<int>(pins_.size()); }
@@ -57,6 +64,7 @@ private:
   };
 
   void run(context_command& command, context_reply& reply);
+  context_snapshot with_known_kv(context_snapshot state) const;
   context& find(const std::string& id);
   context_info describe(const std::string& id) const;
   void check_id_is_free(const std::string& id) const;
@@ -67,6 +75,7 @@ private:
   context_info adopt(context_command& command);
   void publish(const context_snapshot& state, int first_block);
   void replace(context_snapshot& state, context_snapshot next);
+  void drop_blocks(const context_snapshot& state);
   void count_pins(const context_snapshot& state, int change);
   void check_quota(std::size_t blocks) const;
   error over_quota(std::size_t blocks) const;
@@ -79,6 +88,7 @@ private:
   std::map<block_id, int> pins_;  ///< How many contexts and holds have each block.
   std::size_t content_bytes_ = 0;
   std::uint64_t last_number_ = 0;  ///< For revisions, holds and private names.
+  std::uint64_t last_loss_ = 0;    ///< One of those numbers.
   time_point now_;
 };
 

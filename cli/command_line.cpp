@@ -157,6 +157,20 @@ void add_parallel_flags(CLI::App& serve, parallel_options& parallel) {
             fmt::format("The longest wait for another rank [{}]", parallel.patience_seconds));
 }
 
+void add_worker_flags(CLI::App& serve, worker_options& worker, std::vector<std::string>& idle) {
+  add_value(serve, "--distributed-executor-backend", "WORD",
+            "uni keeps the model in the server's own process, which its crash ends [mp]",
+            [&](const std::string& text) {
+              worker.has_own_process = text != "uni";
+              if (text != "uni" && text != "mp") {
+                idle.push_back("--distributed-executor-backend " + text);
+              }
+            });
+  add_count(
+      serve, "--worker-timeout-seconds", worker.patience_seconds, 86400,
+      fmt::format("A worker whose step takes so long is replaced [{}]", usual_worker_seconds));
+}
+
 double parse_share(const std::string& text, const char* flag) {
   const auto share = parse_number<double>(text);
   if (!share || !(*share > 0 && *share <= 1)) {
@@ -286,8 +300,7 @@ void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
     serve.add_flag_callback(flag, [&given, flag] { given.emplace_back(flag); })->group("");
   }
   for (const char* flag : {"--seed", "--swap-space", "--tool-call-parser", "--reasoning-parser",
-                           "--distributed-executor-backend", "--max-cpu-loras", "--lora-dtype",
-                           "--lora-extra-vocab-size"}) {
+                           "--max-cpu-loras", "--lora-dtype", "--lora-extra-vocab-size"}) {
     add_value(serve, flag, "", "", [&given, flag](const std::string&) {
       given.emplace_back(flag);
     })->group("");
@@ -385,6 +398,7 @@ command parse_command_line(std::vector<std::string> arguments) {
   add_server_flags(serve, options.server);
   add_device_flags(serve, options.device);
   add_parallel_flags(serve, options.parallel);
+  add_worker_flags(serve, options.worker, options.idle_flags);
   add_capacity_flags(serve, options.capacity);
   add_reuse_flags(serve, options);
   add_prefill_flags(serve, options.prefill);
@@ -400,6 +414,7 @@ command parse_command_line(std::vector<std::string> arguments) {
   selftest.add_flag("--quick", checks.quick, "Leave out the large cases and the speeds");
   app.require_subcommand(0, 1);
 
+  options.worker.command.arguments = arguments;
   std::ranges::for_each(arguments, respell_flag);
   std::ranges::reverse(arguments);  // CLI11 takes them from the back.
   try {

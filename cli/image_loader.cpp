@@ -33,7 +33,6 @@ std::string spelling_of_image_token(const config& model, const tokenizer& words,
 }  // namespace
 
 std::shared_ptr<image_reader> load_image_reader(const serve_options& options,
-                                                const chosen_device& choice,
                                                 const model_files& files, const text_side& text) {
   const config model = files.read_config();
   const auto folder = files.folder();
@@ -47,6 +46,7 @@ std::shared_ptr<image_reader> load_image_reader(const serve_options& options,
     throw model.fault("vision_config", "makes features of another width than the text model's");
   }
   const bool is_exact = options.capacity.dtype == number_type::f32;
+  const chosen_device choice(options.device);
   std::unique_ptr<backend> device = std::move(choice.open({}, is_exact).front());
   const auto host_type = is_exact ? std::nullopt : options.capacity.dtype;
   const vision_sources sources =

@@ -19,7 +19,6 @@ struct text_side {
 
 /// Loads the model's vision tower onto the first rank's device. Null if there is none to load.
 std::shared_ptr<image_reader> load_image_reader(const serve_options& options,
-                                                const chosen_device& choice,
                                                 const model_files& files, const text_side& text);
 
 }  // namespace troupe

@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "cli/command_line.hpp"
 #include "cli/serve.hpp"
+#include "cli/worker_briefing.hpp"
 
 namespace {
 
@@ -16,12 +17,15 @@ int fail(const char* cause) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  const std::optional<int> worker_number = troupe::become_child();
   try {
     const troupe::command command = troupe::parse_command_line({argv + 1, argv + argc});
     if (const auto* answer = std::get_if<troupe::text_to_print>(&command)) {
       std::fputs(answer->text.c_str(), stdout);
     } else if (const auto* selftest = std::get_if<troupe::selftest_options>(&command)) {
       return troupe::run_selftest(*selftest);
+    } else if (worker_number) {
+      return troupe::run_worker(std::get<troupe::serve_options>(command));
     } else {
       troupe::serve(std::get<troupe::serve_options>(command));
     }

@@ -15,7 +15,11 @@ struct loaded_model {
   adapter_setup adapters;
 };
 
-/// Finds or downloads the model and puts it on the devices. Throws `error`.
+/// Finds or downloads the model and puts it on the devices, by default in a worker process. Throws
+/// `error`.
 loaded_model load_model(const serve_options& options);
+
+/// The same in this process, whatever the options say.
+loaded_model load_model_here(const serve_options& options);
 
 }  // namespace troupe

@@ -51,11 +51,10 @@ capacity room_on(const backend& warm_device, const rank_plan& plan) {
 /// By replica.
 using page_tables = std::vector<std::shared_ptr<page_table>>;
 
-page_tables make_page_tables(const scheduler_limits& limits, int replicas) {
+page_tables make_page_tables(const scheduler_limits& limits, int replicas, load_partner& partner) {
   page_tables tables(replicas);
-  if (limits.groups.slides()) {
-    std::ranges::generate(
-        tables, [&] { return std::make_shared<page_table>(limits.groups.count(), limits.blocks); });
+  for (int replica = 0; limits.groups.slides() && replica < replicas; ++replica) {
+    tables[replica] = partner.make_page_table(replica, limits.groups.count(), limits.blocks);
   }
   return tables;
 }
@@ -94,7 +93,7 @@ kv_shape whole_kv(const rank_plan& any, const model_spec& spec) {
 loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
                         const std::vector<rank_plan>& plans, const model_spec& spec,
                         const parallel_options& parallel, planned_drafts drafts,
-                        const std::function<int()>& vocabulary) {
+                        load_partner& partner, const std::optional<capacity>& fixed_room) {
   const std::size_t count = plans.size();
   const bool is_accelerator = devices.front()->is_accelerator();
   std::vector<device_weights> weights(count);
@@ -102,7 +101,7 @@ loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
     weights[rank] = load_weights(*devices[rank], spec, plans[rank].weights);
   });
 
-  const int tokens = vocabulary();
+  const int tokens = partner.vocabulary();
   std::vector<const backend*> placed;
   std::vector<std::unique_ptr<decoder>> ranks;
   for (std::size_t rank = 0; rank < count; ++rank) {
@@ -137,11 +136,11 @@ loaded_ranks load_ranks(std::vector<std::unique_ptr<backend>> devices,
 
   std::vector<capacity> rooms(count);
   for (std::size_t rank = 0; rank < count; ++rank) {
-    rooms[rank] = room_on(*placed[rank], plans[rank]);
+    rooms[rank] = fixed_room ? *fixed_room : room_on(*placed[rank], plans[rank]);
   }
   capacity room =
       std::ranges::min(rooms, {}, [](const capacity& own) { return own.limits.pages(); });
-  const page_tables tables = make_page_tables(room.limits, parallel.replicas);
+  const page_tables tables = make_page_tables(room.limits, parallel.replicas, partner);
   on_each_rank(count, [&](std::size_t rank) {
     ranks[rank]->open_cache(room.limits.pages(), tables[rank / parallel.tensor_ranks]);
   });

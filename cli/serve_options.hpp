@@ -15,6 +15,7 @@
 #include "http/server.hpp"
 #include "model/hub/locate.hpp"
 #include "model/pooling.hpp"
+#include "workers/child_process.hpp"
 
 namespace troupe {
 
@@ -33,6 +34,14 @@ struct capacity_options {
   int draft_tokens = 0;     ///< The most of one draft. Follows from `speculation_options`.
 };
 
+constexpr int usual_worker_seconds = 300;
+
+struct worker_options {
+  bool has_own_process = true;
+  std::optional<int> patience_seconds;
+  child_command command;  ///< Gives that process these same options.
+};
+
 struct serve_options {
   model_reference model;
   std::vector<std::string> served_names;
@@ -40,6 +49,7 @@ struct serve_options {
   std::string quantization;  ///< Empty without the flag.
   device_options device;
   parallel_options parallel;
+  worker_options worker;
   capacity_options capacity;
   bool shares_prefixes = true;
   tier_options tiers;

@@ -23,6 +23,11 @@ void cache_client::release(const claim_release& leaving) {
   note_return();
 }
 
+void cache_client::lose_kv() {
+  order_.loses_kv = true;
+  note_return();
+}
+
 void cache_client::end_lingering(sequence_id sequence) {
   if (const auto found = leaving_.find(sequence); found != leaving_.end()) {
     found->second.lingers = false;

@@ -35,6 +35,8 @@ public:
   /// For a sequence that no open step names.
   void release(const claim_release& leaving);
 
+  void lose_kv();
+
   /// The blocks go back once `last_step`, the last that names them, is done and the sequence no
   /// longer lingers.
   void leave(sequence_id sequence, std::uint64_t last_step, bool lingers, bool has_window = false) {

@@ -27,6 +27,18 @@ struct residence {
   draft_offer offer;            ///< The worker's latest.
 };
 
+/// What speaks against a sequence that was in a step when the worker was lost.
+struct suspicion {
+  // These two are cleared once it has computed past `position`.
+  int faults = 0;
+  int doubts = 0;  ///< A kill may yet be for the memory that it takes.
+  int position = 0;
+  int lone_faults = 0;  ///< With nothing else in the step.
+
+  bool runs_alone() const { return faults >= 1 || doubts >= 3; }
+  bool is_proven() const { return faults >= 2 || doubts >= 6 || lone_faults >= 2; }
+};
+
 /// The scheduler's record of a sequence. It counts the steps in flight as done.
 struct scheduled_sequence {
   sequence_spec spec;
@@ -38,6 +50,7 @@ struct scheduled_sequence {
   int furthest_position = 0;  ///< That it had computed when it was preempted.
   std::optional<claim_deferral> deferral;
   residence place;
+  suspicion blame;
 
   int length() const { return static_cast<int>(spec.tokens.size()) + tokens_in_flight; }
   int unplanned_tokens() const { return length() - place.planned_positions; }

@@ -102,6 +102,7 @@ void scheduler::hear(const cache_news& news) {
       place.is_filled = true;
       place.copies = ready.copies;
       place.ring = ready.ring;
+      found->spec.window.dropped = ready.ring.window.dropped;  // It may have begun anew.
       place.writable_positions = ready.writable_length;
       place.planned_positions = place.computed_positions = place.sealed_positions =
           ready.cached_tokens;
@@ -111,21 +112,28 @@ void scheduler::hear(const cache_news& news) {
 
 void scheduler::finish_step(const step_result& result) {
   TROUPE_ASSERT(!in_flight_.empty());
+  if (is_lost(result)) {
+    take_back_step();
+    return;
+  }
   const step_in_flight& step = in_flight_.front();
+  if (result.has_failed_to_draft && limits_.outlives_workers) {
+    note_interruption(step);
+  }
   if (result.computed_tokens == step.tokens) {
     pacer_.observe(step.decode_work, step.prompt_work, result.elapsed, result.was_padded);
     governor_.observe(step.decode_work + step.prompt_work, result.elapsed);
   }
   // The worker leaves out the runs of sequences that have ended, so only the others count.
-  for (const auto& [id, token_count] : step.runs) {
-    scheduled_sequence* found = running_.find(id);
+  for (const planned_run& run : step.runs) {
+    scheduled_sequence* found = running_.find(run.sequence);
     if (found == nullptr || !result.failure.empty()) {
       continue;
     }
-    if (std::ranges::count(result.spoiled, id) > 0) {
+    if (std::ranges::count(result.spoiled, run.sequence) > 0) {
       take_back_row(*found);
     } else {
-      note_computed(*found, token_count);
+      note_computed(*found, run.token_count);
     }
   }
   questions_since_step_ = 0;
@@ -143,19 +151,27 @@ void scheduler::finish_step(const step_result& result) {
 scheduler_effects scheduler::advance() {
   // Without the wait for a turn, beams would miss the next step and lose their slots to others.
   if (!cache_.awaits_answer() && !awaits_beam_turn()) {
-    if (questions_since_step_ < max_questions_before_step) {
-      ask_cache();
+    if (outage_) {
+      wait_for_worker();
+    } else {
+      ask_and_plan();
     }
-    if (!cache_.has_question()) {
-      while (may_plan() && plan_step()) {
-      }
-      // The answer comes while the step runs, so growing costs no time.
-      ask_cache();
-    }
-    questions_since_step_ += static_cast<int>(cache_.has_question());
     effects_.cache = cache_.take_order();
   }
   return std::exchange(effects_, {});
+}
+
+void scheduler::ask_and_plan() {
+  if (questions_since_step_ < max_questions_before_step) {
+    ask_cache();
+  }
+  if (!cache_.has_question()) {
+    while (may_plan() && plan_step()) {
+    }
+    // The answer comes while the step runs, so growing costs no time.
+    ask_cache();
+  }
+  questions_since_step_ += static_cast<int>(cache_.has_question());
 }
 
 scheduler_load scheduler::load() const {
@@ -230,6 +246,9 @@ void scheduler::take_token(const step_token& chosen) {
 void scheduler::note_computed(scheduled_sequence& sequence, int token_count) {
   residence& place = sequence.place;
   place.computed_positions += token_count;
+  if (place.computed_positions > sequence.blame.position) {
+    sequence.blame.faults = sequence.blame.doubts = 0;
+  }
   // Single tokens are told by the block, to spare messages.
   if (token_count > 1 || place.computed_positions % limits_.block_tokens == 0 ||
       !place.copies.empty()) {
@@ -273,7 +292,7 @@ bool scheduler::may_plan() const {
     return in_flight_.empty();
   }
   const step_in_flight& running = in_flight_.front();
-  return !running.precedes_drafts &&
+  return !running.goes_alone &&
          (limits_.always_plan_ahead ||
           pacer_.should_plan_ahead(running.decode_work + running.prompt_work));
 }
@@ -444,16 +463,21 @@ void scheduler::vacate(scheduled_sequence& sequence) {
 bool scheduler::plan_step() {
   std::vector<scheduled_sequence*> ready;
   ready.reserve(running_.size());
+  scheduled_sequence* suspect = nullptr;
   for (const auto& sequence : running_) {
     if (lacks_block(*sequence) || lacks_parts(*sequence)) {
       return false;
     }
     if (sequence->is_ready() && sequence->place.is_filled) {
       ready.push_back(sequence.get());
+      suspect = suspect == nullptr && sequence->blame.runs_alone() ? sequence.get() : suspect;
     }
   }
-  if (ready.empty()) {
+  if (ready.empty() || (suspect != nullptr && !in_flight_.empty())) {
     return false;
+  }
+  if (suspect != nullptr) {
+    ready = {suspect};
   }
   auto step = compose_step(ready, limits_.max_step_tokens, limits_.costs, pacer_);
   add_drafts(step);
@@ -467,6 +491,7 @@ bool scheduler::plan_step() {
   if (limits_.speculation.is_on()) {
     prepare_next_drafts(step, plan);
   }
+  in_flight_.back().goes_alone |= suspect != nullptr;
   return true;
 }
 
@@ -481,9 +506,10 @@ void scheduler::add_entry(step_plan& plan, const step_share& share) {
          .cached_tokens = sequence.steps == 0 ? found : 0,
          .recomputed_tokens = std::max(0, sequence.furthest_position - found)});
   }
-  in_flight_.back().runs.push_back({sequence.spec.id, share.token_count});
   const int logit_rows = sequence.logit_rows_in(share.token_count);
   const int chosen_tokens = share.token_count == sequence.unplanned_tokens() ? 1 : 0;
+  in_flight_.back().runs.push_back(
+      {sequence.spec.id, share.token_count, chosen_tokens, logit_rows - chosen_tokens});
   plan.entries.push_back({place.slot,
                           place.planned_positions,
                           share.token_count + share.draft_tokens,

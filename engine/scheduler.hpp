@@ -2,10 +2,12 @@
 
 #include <deque>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/error.hpp"
 #include "base/layer_groups.hpp"
+#include "base/worker_host.hpp"
 #include "engine/cache_client.hpp"
 #include "engine/sequence_table.hpp"
 #include "engine/speculation/draft_governor.hpp"
@@ -29,6 +31,8 @@ struct scheduler_limits {
   layer_groups groups;
   int page_count = 0;  ///< Only if `groups` slide. `blocks` then counts bare ones too.
   speculation_settings speculation;
+  /// Whether a step that fails has lost the worker, and will be done again by the next.
+  bool outlives_workers = false;
 
   int pages() const { return groups.slides() ? page_count : blocks; }
   int whole_blocks() const { return pages() / groups.count(); }
@@ -44,6 +48,8 @@ struct scheduler_effects {
   std::vector<sequence_preempted> preempted;
   std::vector<sequence_started> started;
   std::vector<step_plan> plans;
+  std::vector<claim_failure> culprits;  ///< They have ended, for bringing the worker down.
+  bool has_let_go = false;              ///< Of a worker that was lost.
 };
 
 struct scheduler_load {
@@ -74,6 +80,11 @@ public:
   void hear(const cache_news& news);
   void finish_step(const step_result& result);
 
+  /// Once its steps have come back, all sequences are paused, and the cache is emptied.
+  void lose_worker(worker_loss loss);
+  /// Comes after `has_let_go`.
+  void regain_worker() { outage_.reset(); }
+
   scheduler_effects advance();
 
   scheduler_load load() const;
@@ -82,6 +93,8 @@ private:
   struct planned_run {
     sequence_id sequence;
     int token_count;  ///< Without a draft.
+    int chosen_tokens;
+    int scored_rows;
   };
 
   struct step_in_flight {
@@ -89,7 +102,14 @@ private:
     double decode_work;
     double prompt_work;
     std::vector<planned_run> runs;
-    bool precedes_drafts = false;  ///< Or has some. Either way, the next step waits for its tokens.
+    /// None is queued behind it: it has drafts, is expected to yield some, or tries a suspect.
+    bool goes_alone = false;
+  };
+
+  struct outage {
+    std::optional<worker_loss> loss;  ///< Until it has been dealt with.
+    bool has_failed_step = false;
+    std::set<sequence_id> interrupted;
   };
 
   bool has_places_for(const std::vector<sequence_spec>& sequences) const;
@@ -113,6 +133,7 @@ private:
   scheduled_sequence* last_in_standing(bool needs_blocks);
   void preempt(scheduled_sequence& sequence);
   void vacate(scheduled_sequence& sequence);
+  void ask_and_plan();
   bool plan_step();
   void add_entry(step_plan& plan, const step_share& share);
   std::uint64_t planned_steps() const { return done_steps_ + in_flight_.size(); }
@@ -130,6 +151,13 @@ private:
   void add_drafts(step_composition& step) const;
   void prepare_next_drafts(const step_composition& step, step_plan& plan);
 
+  // In scheduler_recovery.cpp.
+  bool is_lost(const step_result& result) const;
+  void note_interruption(const step_in_flight& step);
+  void take_back_step();
+  void wait_for_worker();
+  void blame(scheduled_sequence& sequence, const outage& now);
+
   scheduler_limits limits_;
   sequence_table running_;
   sequence_table waiting_;
@@ -143,6 +171,7 @@ private:
   draft_governor governor_{limits_.speculation.is_adaptive};
   std::deque<step_in_flight> in_flight_;
   std::uint64_t done_steps_ = 0;
+  std::optional<outage> outage_;
   scheduler_effects effects_;
 };
 

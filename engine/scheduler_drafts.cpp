@@ -23,9 +23,8 @@ void scheduler::take_offers(const std::vector<draft_offer>& offers) {
   }
   if (!in_flight_.empty() && !bids.empty()) {
     step_in_flight& next = in_flight_.front();
-    next.precedes_drafts |=
-        governor_.grant(bids, {next.tokens, next.decode_work + next.prompt_work},
-                        max_step_draft_tokens) > 0;
+    next.goes_alone |= governor_.grant(bids, {next.tokens, next.decode_work + next.prompt_work},
+                                       max_step_draft_tokens) > 0;
   }
 }
 
@@ -86,14 +85,14 @@ void scheduler::prepare_next_drafts(const step_composition& step, step_plan& pla
   plan.terms = governor_.terms_for(next);
   const bool model_drafts = settings.uses_model() && plan.terms.least_chance < hopeless_chance;
   // A head reads the step's states, which the next would overwrite.
-  bool& precedes_drafts = in_flight_.back().precedes_drafts;
-  precedes_drafts = settings.uses_head();
+  bool& goes_alone = in_flight_.back().goes_alone;
+  goes_alone = settings.uses_head();
   for (const step_share& share : step.shares) {
     const scheduled_sequence& sequence = *share.sequence;
     const bool expects_draft = sequence.tokens_in_flight > 0 && sequence.spec.may_draft() &&
                                (model_drafts || !sequence.spec.prediction.empty() ||
                                 sequence.place.offer.length >= sequence.length() - 2);
-    precedes_drafts |= share.draft_tokens > 0 || (expects_draft && model_drafts);
+    goes_alone |= share.draft_tokens > 0 || (expects_draft && model_drafts);
     if (expects_draft && !sequence.spec.window.is_set()) {
       // A model writes its next draft into the blocks of the plan before.
       const int ahead =

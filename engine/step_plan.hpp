@@ -79,6 +79,7 @@ struct step_result {
   bool was_padded = false;          ///< To the larger step of another replica, which it waited for.
   std::vector<draft_offer> offers;
   std::vector<sequence_id> spoiled;  ///< By their drafts. Their rows have to be computed again.
+  bool has_failed_to_draft = false;  ///< The device has, after the step itself went well.
 };
 
 }  // namespace troupe

@@ -27,6 +27,14 @@ void step_runner::call_unless_broken(Call call) {
   }
 }
 
+void step_runner::start_anew() {
+  open_.clear();
+  breakdown_.clear();
+  if (drafter_) {
+    drafter_.emplace(speculation_, draft_model_, now_);
+  }
+}
+
 void step_runner::submit(step_plan plan, step_round round) {
   // A step that the device does not have could not supply pending tokens.
   TROUPE_ASSERT(open_.empty() || (open_.size() < max_open_steps && open_.back().is_on_device));
@@ -73,11 +81,12 @@ step_outcome step_runner::collect() {
   const duration elapsed = time_of(step);
   step_outcome done = slots_.accept(step.members, std::move(tokens));
   give_oldest_its_masks();
-  if (drafter_) {
+  if (drafter_ && breakdown_.empty()) {
     call_unless_broken([&] {
       done.result.offers = drafter_->propose(slots_.draft_jobs(step.members),
                                              {step.terms, step.copies, open_.empty()});
     });
+    done.result.has_failed_to_draft = !breakdown_.empty();
   }
   done.result.computed_tokens = step.rows;
   done.result.elapsed = elapsed;

@@ -18,7 +18,8 @@ namespace troupe {
 /// `collect` of the step ahead, whose tokens they depend on.
 ///
 /// An `error` from the model's `submit` fails that step. One from any other call leaves the state
-/// of the device unknown, so it fails every step from then on, and the model is not called again.
+/// of the device unknown, so it fails every step from then on, and the model is not called again
+/// before `start_anew`.
 class step_runner {
 public:
   /// Only guided sequences need the `description`.
@@ -28,8 +29,13 @@ public:
 
   /// From now on, a step's result has offers of drafts.
   void speculate(const speculation_settings& settings, draft_model* model) {
+    speculation_ = settings;
+    draft_model_ = model;
     drafter_.emplace(settings, model, now_);
   }
+
+  /// The model has been replaced by one that has no open step and holds nothing.
+  void start_anew();
 
   /// With a `round` that has rows, the model takes the step even if the plan has none.
   void submit(step_plan plan, step_round round = {});
@@ -73,6 +79,8 @@ private:
   language_model& model_;
   slot_table slots_;
   std::function<time_point()> now_;
+  speculation_settings speculation_;
+  draft_model* draft_model_ = nullptr;
   std::optional<drafter> drafter_;
   batch batch_;  ///< A member so that its memory is reused.
   std::deque<open_step> open_;

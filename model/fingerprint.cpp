@@ -16,6 +16,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "model/checkpoint.hpp"
+#include "model/gguf/file_names.hpp"
 #include "model/hub/names.hpp"
 
 namespace troupe {
@@ -58,6 +59,14 @@ std::vector<std::filesystem::path> files_of(const std::filesystem::path& folder)
     files.push_back(folder / shard_index_name);
   }
   return files;
+}
+
+std::vector<std::filesystem::path> parts_of(const std::filesystem::path& gguf) {
+  std::vector<std::filesystem::path> parts;
+  for (const std::string& name : gguf_part_names(gguf.filename())) {
+    parts.push_back(gguf.parent_path() / name);
+  }
+  return parts;
 }
 
 /// What changes when the file is written to or replaced.
@@ -109,6 +118,16 @@ private:
 
 std::string fingerprint_files(const std::filesystem::path& folder) {
   return hash_of(files_of(folder));
+}
+
+std::string stamp_of_model(const std::filesystem::path& place) {
+  std::string text;
+  for (const std::filesystem::path& path : is_file(place) ? parts_of(place) : files_of(place)) {
+    for (const std::int64_t number : stamp_of(path)) {
+      text += fmt::format("{} ", number);
+    }
+  }
+  return text;
 }
 
 std::function<std::string()> fingerprint_files_later(const std::filesystem::path& folder) {

@@ -19,4 +19,8 @@ std::function<std::string()> fingerprint_files_later(const std::filesystem::path
 std::function<std::string()> fingerprint_listed_files_later(
     std::vector<std::filesystem::path> files);
 
+/// Changes when a folder's config.json or weights, or any parts of a GGUF file, are written to or
+/// replaced.
+std::string stamp_of_model(const std::filesystem::path& place);
+
 }  // namespace troupe

@@ -33,6 +33,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
   test_needs=(
     "catch2/catch_all.hpp|catch2/catch.hpp libcatch2-dev|catch2"
     "openssl openssl"
+    "ps procps"
     "redis-server|valkey-server redis-server|valkey-server"
   )
   arm_needs=(

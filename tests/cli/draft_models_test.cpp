@@ -35,7 +35,7 @@ loaded_model load(const std::string& target, const json& speculation, words flag
   flags.insert(flags.begin(), {"serve", fixture(target), "--device=cpu", "--dtype=float32",
                                "--threads=2", "--max-num-seqs=4", "--kv-cache-memory-bytes=1M",
                                "--speculative-config", speculation.dump()});
-  return load_model(std::get<serve_options>(parse_command_line(flags)));
+  return load_model_here(std::get<serve_options>(parse_command_line(flags)));
 }
 
 std::string refusal_of(const std::string& target, const json& speculation, words flags = {}) {

@@ -31,6 +31,9 @@ Environment = Mapping[str, str | None]
 # For tests that count steps or rows.
 NO_DRAFTS = ("--speculative-config", '{"method": "none"}')
 
+# For tests of what happens without a worker that can be replaced.
+ONE_PROCESS = ("--distributed-executor-backend", "uni")
+
 POLLER = httpx.Client(trust_env=False, headers={"Connection": "close"})
 
 
@@ -48,6 +51,13 @@ class Server:
     def log(self) -> str:
         """What it has written to stdout and stderr so far."""
         return self._log_path.read_text(errors="replace")
+
+    def workers(self) -> list[int]:
+        """The ids of its child processes."""
+        listing = ["ps", "-o", "pid=", "--ppid", str(self.process.pid)]
+        return list(
+            map(int, subprocess.run(listing, capture_output=True, check=False).stdout.split())
+        )
 
     def post(self, path: str, **body: Any) -> httpx.Response:
         return self.http.post(path, json={"model": self.model, **body})

@@ -9,7 +9,7 @@ import pytest
 
 from asking import ask, random_prompt
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_real_gpus
-from server import Environment, Server, eventually, refusal, serve
+from server import ONE_PROCESS, Environment, Server, eventually, refusal, serve
 from tiny_model import TinyModel
 
 ON_TWO = (*ON_GPU, *PATIENT, "--tensor-parallel-size", 2)
@@ -93,7 +93,8 @@ def test_without_one_of_the_stream_waits_the_answer_is_lost(tiny_folder, unsplit
 def test_trouble_on_one_rank_ends_the_requests(tiny_folder, tmp_path, trouble, patience_s, words):
     trigger = tmp_path / "trigger"
     env = emulated(fail_device=1, **{trouble: trigger})
-    with serve_two(tiny_folder, "--distributed-timeout-seconds", patience_s, env=env) as server:
+    flags = ("--distributed-timeout-seconds", patience_s, *ONE_PROCESS)
+    with serve_two(tiny_folder, *flags, env=env) as server:
         with server.stream(prompt=[1], max_tokens=1000, ignore_eos=True) as chunks:
             next(chunks)
             trigger.touch()

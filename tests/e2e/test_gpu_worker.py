@@ -8,7 +8,16 @@ import pytest
 
 from asking import ask, ask_at_once, random_prompt
 from gpus import ON_GPU, SMALL_STEPS, emulated, has_driver, needs_emulator
-from server import NO_DRAFTS, PATIENCE_S, PROGRAM, environment, eventually, refusal, serve
+from server import (
+    NO_DRAFTS,
+    ONE_PROCESS,
+    PATIENCE_S,
+    PROGRAM,
+    environment,
+    eventually,
+    refusal,
+    serve,
+)
 
 MIB = 1 << 20
 GRAPHS_PER_STEP = 2  # Its layers, and its choice.
@@ -57,9 +66,9 @@ def test_the_cache_takes_the_rest_of_the_share_of_memory(tiny_folder):
 
 
 @needs_emulator
-def test_a_fault_in_a_step_reaches_the_requests_and_nothing_hangs(tiny_folder, tmp_path):
+def test_in_one_process_a_fault_reaches_the_requests_and_nothing_hangs(tiny_folder, tmp_path):
     trigger = tmp_path / "fail"
-    with serve(tiny_folder, *ON_GPU, env=emulated(fail_when=trigger)) as server:
+    with serve(tiny_folder, *ON_GPU, *ONE_PROCESS, env=emulated(fail_when=trigger)) as server:
         with server.stream(prompt=[1], max_tokens=1000, ignore_eos=True) as chunks:
             next(chunks)
             trigger.touch()

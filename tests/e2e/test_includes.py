@@ -16,9 +16,21 @@ MAY_INCLUDE = {
     "cpu": {"base"},
     "gpu": {"base"},
     "selftest": {"base", "cpu"},
+    "workers": {"base"},
     "actors": {"base", "text", "model", "cache", "engine"},
     "http": {"base", "text", "engine", "actors"},
-    "cli": {"base", "text", "model", "cache", "engine", "cpu", "selftest", "actors", "http"},
+    "cli": {
+        "base",
+        "text",
+        "model",
+        "cache",
+        "engine",
+        "cpu",
+        "selftest",
+        "workers",
+        "actors",
+        "http",
+    },
 }
 # These libraries are slow to compile and shape the code around them, so each has one home.
 HOME_OF = {

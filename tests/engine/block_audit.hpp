@@ -19,6 +19,15 @@ public:
       copy_sources_.erase(leaving.sequence);
       tables_.erase(leaving.sequence);
     }
+    for (const sequence_id sequence : order.loses_kv ? windows_ : std::set<sequence_id>{}) {
+      copy_sources_.erase(sequence);
+      tables_.erase(sequence);
+    }
+    for (const claim_request& request : order.claims) {
+      if (request.window.shape.is_set()) {
+        windows_.insert(request.sequence);
+      }
+    }
   }
 
   void note(const transfer_report& report) {
@@ -77,6 +86,7 @@ public:
 private:
   std::map<sequence_id, std::vector<block_id>> tables_;
   std::map<sequence_id, block_id> copy_sources_;
+  std::set<sequence_id> windows_;
   std::multiset<block_id> saves_;
   std::map<std::uint64_t, std::vector<named_block>> loads_;
 };

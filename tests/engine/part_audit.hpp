@@ -21,9 +21,15 @@ public:
     for (const claim_release& leaving : order.releases) {
       claims_.erase(leaving.sequence);
     }
+    if (order.loses_kv) {
+      has_lost_kv_ = true;
+      std::erase_if(claims_, [](const auto& entry) { return entry.second.has_window; });
+    }
     for (const claim_request& request : order.claims) {
-      claims_[request.sequence] = {.may_hold_all =
-                                       request.is_kept || request.window.shape.is_set()};
+      const bool has_window = request.window.shape.is_set();
+      const bool may_refill = has_lost_kv_ && !request.context.empty();
+      claims_[request.sequence] = {.has_window = has_window,
+                                   .may_hold_all = request.is_kept || has_window || may_refill};
     }
   }
 
@@ -63,6 +69,7 @@ public:
 
 private:
   struct claim {
+    bool has_window = false;
     bool may_hold_all = false;
     bool is_ready = false;
     std::vector<block_id> blocks;
@@ -82,6 +89,7 @@ private:
 
   const cache_settings& settings_;
   std::map<sequence_id, claim> claims_;
+  bool has_lost_kv_ = false;
 };
 
 }  // namespace troupe::test

@@ -11,7 +11,8 @@ void simulated_peer::submit(const transfer_orders& orders) {
 
 void simulated_peer::borrow(const block_loan& loan, const std::vector<token_id>& tokens) {
   dawdle([this, loan, tokens] {
-    for (int index = 0; index < std::ssize(loan.blocks); ++index) {
+    for (int index = 0; index < std::ssize(loan.blocks) && !model_.has_lost(loan.blocks[index]);
+         ++index) {
       const std::vector<std::uint64_t> expected = cells_of(tokens, index);
       std::vector<std::uint64_t> found(expected.size());
       model_.read_block(loan.blocks[index], std::as_writable_bytes(std::span(found)));

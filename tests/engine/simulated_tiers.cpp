@@ -25,7 +25,7 @@ void simulated_tiers::save(const named_block& block) {
 }
 
 void simulated_tiers::read(const named_block& block) {
-  if (!has_fault()) {
+  if (!has_fault() && (!model_.has_lost(block.block) || bug_ == planted_bug::lost_block_read)) {
     std::vector<std::byte> bytes(model_.block_bytes());
     model_.read_block(block.block, bytes);
     expect(stored_.emplace(block.name, bytes).first->second == bytes, "a name has two contents");

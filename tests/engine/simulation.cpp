@@ -71,10 +71,12 @@ struct client {
 
 class simulation {
 public:
-  simulation(std::uint64_t seed, planted_bug bug, model_use use, draft_method drafts)
+  simulation(std::uint64_t seed, planted_bug bug, model_use use, draft_method drafts,
+             worker_fate fate)
       : random_(seed),
         bug_(bug),
         use_(use),
+        replaces_workers_(fate == worker_fate::replaced),
         has_windows_(seed % 4 == 3),
         has_rivals_(seed % 3 != 0),
         has_scores_(seed % 5 < 2),
@@ -171,14 +173,14 @@ private:
     return {.seed = random_(),
             .most_looks = 3 * below(4),
             .failing_call = static_cast<model_call>(below(2) == 0 ? 0 : below(4)),
-            .good_steps = below(4) == 0 ? below(200) : INT_MAX,
+            .good_steps = !replaces_workers_ && below(4) == 0 ? below(200) : INT_MAX,
             .stays_broken = below(2) == 0};
   }
 
   bool deliver_one() {
     std::vector<mailbox*> busy;
     for (mailbox* box : {&to_scheduler_, &to_cache_, &to_worker_, &urgent_, &tiers_.saving,
-                         &tiers_.loading, &peer_.turns}) {
+                         &tiers_.loading, &peer_.turns, &supervisor_}) {
       busy.insert(busy.end(), box->empty() ? 0 : 1, box);
     }
     for (client& one : clients_) {
@@ -196,7 +198,34 @@ private:
     return true;
   }
 
+  void lose_worker(const worker_loss& loss) {
+    if (!std::exchange(is_worker_lost_, true)) {
+      ++report_->lost_workers;
+      model_.kill();
+      supervisor_.emplace_back(
+          [this, loss] { to_scheduler([this, loss] { scheduler_.lose_worker(loss); }); });
+    }
+  }
+
+  void replace_worker() {
+    model_.replace();
+    runner_.start_anew();
+    to_scheduler([this] {
+      scheduler_.regain_worker();
+      is_worker_lost_ = false;
+    });
+  }
+
+  /// It crashes the worker a few tokens into its answer.
+  bool is_harmful(const sequence_spec& spec) const {
+    return replaces_workers_ && static_cast<int>(spec.id.stream) % 7 == 3;
+  }
+
   void disturb() {
+    // After a sixth kill, a sequence that has got no further would be given up.
+    if (replaces_workers_ && below(16) == 0 && kills_++ < 5) {
+      lose_worker({"killed", /*is_doubtful=*/true});
+    }
     const int choice = below(8);
     if (clients_.size() < 2 || (choice < 4 && clients_.size() < most_clients())) {
       arrive();
@@ -446,6 +475,9 @@ private:
     if (delta == nullptr) {
       if (const auto* failure = std::get_if<error_info>(&event)) {
         ++one.endings;
+        expect(failure->kind != error_kind::internal || !replaces_workers_ ||
+                   is_harmful(one.sequences[0]),
+               "a stream was lost with a worker");
         report_->failed_streams += failure->kind == error_kind::internal;
       }
       return;
@@ -458,11 +490,13 @@ private:
     if (delta->finish != finish_reason::none) {
       const sequence_spec& spec = one.sequences[delta->choice];
       const int count = static_cast<int>(tokens.size());
-      expect(
-          tokens == (spec.beams > 0 ? beam_answer_alone(spec)
-                                    : hashing_model::answer(spec.tokens, count, spec.sampling.seed,
-                                                            spec.window, spec.guide.bad_words)),
-          "an answer differs from that of the request alone");
+      // The KV of such a window comes from tokens that are gone.
+      const bool may_differ = spec.window.dropped > 0 && report_->lost_workers > 0;
+      expect(may_differ || tokens == (spec.beams > 0 ? beam_answer_alone(spec)
+                                                     : hashing_model::answer(
+                                                           spec.tokens, count, spec.sampling.seed,
+                                                           spec.window, spec.guide.bad_words)),
+             "an answer differs from that of the request alone");
       expect(!spec.pooled.is_set ||
                  delta->token.hidden_state.at(0) ==
                      static_cast<float>(hashing_model::answer(spec.tokens, 1, 0).front()),
@@ -553,6 +587,13 @@ private:
     for (const step_plan& plan : effects.plans) {
       to_worker_.emplace_back([this, plan] { submit(plan); });
     }
+    for (const claim_failure& culprit : effects.culprits) {
+      tell(client_of(culprit.sequence),
+           [culprit](stream_state& stream) { return stream.fail(culprit.cause); });
+    }
+    if (effects.has_let_go) {
+      to_worker_.emplace_back([this] { replace_worker(); });
+    }
   }
 
   /// The most of a prompt that any other sequence with its salt could have computed.
@@ -591,13 +632,17 @@ private:
       kept.revision = bug_ == planted_bug::revision_ignored ? latest : kept.revision;
     }
     expect(use_ != model_use::whole_inputs || order.seals.empty(), "a whole input fed the cache");
+    order.loses_kv &= bug_ != planted_bug::loss_untold;
     audit_.note(order);
     parts_.note(order);
     if (bug_ == planted_bug::part_left_late && order.releases.empty() && order.commits.empty()) {
       std::erase_if(order.seals, [](const seal_notice& one) { return one.new_tokens.empty(); });
     }
     report_->bequests += static_cast<int>(order.bequests.size());
+    const bool lacked_kv = cache_.contexts().lacks_kv("two");
     const cache_effects effects = cache_.carry_out(order);
+    report_->refilled_contexts +=
+        lacked_kv && order.commits.empty() && !cache_.contexts().lacks_kv("two");
     for (const commit_result& result : effects.news.commits) {
       const bool is_done = result.failure.message.empty();
       expect(!is_done || !is_stale[result.sequence], "an append was lost");
@@ -717,6 +762,15 @@ private:
         start.sequence.guide = {};
       }
     }
+    for (const slot_start& start : plan.starts) {
+      tenants_[start.slot.index] = start.sequence.id;
+    }
+    for (const plan_entry& entry : plan.entries) {
+      const sequence_spec& spec = spec_of(tenants_.at(entry.slot.index));
+      if (is_harmful(spec) && entry.first_position + entry.token_count > spec.prompt_length + 2) {
+        lose_worker({"crashed"});
+      }
+    }
     runner_.submit(plan);
     watch_steps();
   }
@@ -758,7 +812,7 @@ private:
 
   void finish_step(const step_result& result) {
     for (const sequence_id id : result.failed) {
-      if (bug_ != planted_bug::failure_untold) {
+      if (bug_ != planted_bug::failure_untold && !replaces_workers_) {
         tell(client_of(id),
              [](stream_state& stream) { return stream.fail({error_kind::internal}); });
       }
@@ -769,6 +823,7 @@ private:
   std::mt19937_64 random_;
   planted_bug bug_;
   model_use use_;
+  bool replaces_workers_;
   /// They need a larger quota, which leaves the other sequences less to fight over.
   bool has_windows_;
   bool has_rivals_;  ///< Whether there are several tenants and priorities.
@@ -784,7 +839,8 @@ private:
                                    (loses_blocks() ? 500 : below(12)) + (has_windows_ ? 31 : 0),
                          .costs = {0.01, 0.2},
                          .always_plan_ahead = below(2) == 0,
-                         .speculation = speculation_});
+                         .speculation = speculation_,
+                         .outlives_workers = replaces_workers_});
   scheduler scheduler_{limits_};
   cache_settings settings_ = draw_cache();
   cache_manager cache_{settings_};
@@ -805,11 +861,15 @@ private:
                        [this](const transfer_report& done) { finish_transfers(done); }};
   std::set<sequence_id> started_;
   std::set<sequence_id> split_;
+  std::map<int, sequence_id> tenants_;  ///< By slot.
   bool check_is_due_ = false;
+  bool is_worker_lost_ = false;
+  int kills_ = 0;
   std::deque<client> clients_;
   mailbox to_scheduler_;
   mailbox to_cache_;
   mailbox to_worker_;
+  mailbox supervisor_;
   mailbox urgent_;  ///< To the worker too, but in no order with its other messages.
   time_point now_;
   bool leaked_ = false;
@@ -818,11 +878,11 @@ private:
 
 }  // namespace
 
-simulation_report simulate(std::uint64_t seed, planted_bug bug, model_use use,
-                           draft_method drafts) {
+simulation_report simulate(std::uint64_t seed, planted_bug bug, model_use use, draft_method drafts,
+                           worker_fate fate) {
   simulation_report report;
   try {
-    simulation(seed, bug, use, drafts).run(report);
+    simulation(seed, bug, use, drafts, fate).run(report);
   } catch (const std::runtime_error& violation) {
     report.violation = violation.what();
   }

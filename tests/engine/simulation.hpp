@@ -30,6 +30,8 @@ enum class planted_bug {
   part_left_early,
   part_left_late,
   rejected_guess_kept,
+  loss_untold,
+  lost_block_read,
 };
 
 /// What the simulated model is for.
@@ -39,6 +41,9 @@ enum class model_use {
   last_token_pooling,
   whole_inputs
 };
+
+/// A worker that is replaced is killed now and then, and some requests make it crash.
+enum class worker_fate { kept, replaced };
 
 struct simulation_report {
   std::string violation;  ///< Empty if every invariant held.
@@ -65,6 +70,8 @@ struct simulation_report {
   int accepted_tokens = 0;  ///< Without those of predictions.
   int predicted_tokens = 0;
   int failed_streams = 0;  ///< By a fault of the device.
+  int lost_workers = 0;
+  int refilled_contexts = 0;
 };
 
 /// Runs the real cores against a hashing model, on one thread and a fake clock. The seed decides
@@ -74,6 +81,7 @@ struct simulation_report {
 /// fails. With `drafts`, a third of the requests have a prediction that is mostly right.
 simulation_report simulate(std::uint64_t seed, planted_bug bug = planted_bug::none,
                            model_use use = model_use::generating,
-                           draft_method drafts = draft_method::none);
+                           draft_method drafts = draft_method::none,
+                           worker_fate fate = worker_fate::kept);
 
 }  // namespace troupe::test

@@ -1,5 +1,6 @@
 #include "tests/engine/simulation.hpp"
 
+#include <array>
 #include <cstdlib>
 
 #include "tests/support/catch.hpp"
@@ -126,13 +127,44 @@ TEST_CASE("the same holds for pooled inputs, of which only those in chunks use t
   }
 }
 
+TEST_CASE("the same holds while workers are replaced, and only a request that crashes them fails") {
+  const int seeds = wanted_seeds() / 2;
+  constexpr std::array uses = {model_use::generating, model_use::generating_with_sliding_layers,
+                               model_use::generating, model_use::generating,
+                               model_use::whole_inputs};
+  constexpr std::array methods = {
+      draft_method::none, draft_method::ngram, draft_method::none, draft_method::draft_model,
+      draft_method::none, draft_method::mtp,   draft_method::none};
+  simulation_report total;
+  for (int seed = 0; seed < seeds; ++seed) {
+    const model_use use = uses.at(seed / 4 % uses.size());
+    const draft_method drafts =
+        use == model_use::whole_inputs ? draft_method::none : methods.at(seed % methods.size());
+    const simulation_report report =
+        simulate(seed, planted_bug::none, use, drafts, worker_fate::replaced);
+    CAPTURE(seed, report.violation);
+    REQUIRE(report.violation.empty());
+    for (const auto count : {&simulation_report::finished_streams, &simulation_report::lost_workers,
+                             &simulation_report::failed_streams, &simulation_report::commits,
+                             &simulation_report::refilled_contexts}) {
+      total.*count += report.*count;
+    }
+  }
+  CHECK(total.finished_streams > 4 * seeds);
+  CHECK(total.lost_workers > 2 * seeds);
+  CHECK(total.failed_streams > seeds / 4);
+  CHECK(total.commits > seeds / 4);
+  CHECK(total.refilled_contexts > 0);
+}
+
 TEST_CASE("the simulation finds planted bugs", "[variant]") {
   // A bug may break other invariants too, and those first.
   const auto is_found = [](planted_bug bug, std::string_view violation,
                            model_use use = model_use::generating,
-                           draft_method drafts = draft_method::none) {
+                           draft_method drafts = draft_method::none,
+                           worker_fate fate = worker_fate::kept) {
     for (int seed = 0; seed < 200; ++seed) {
-      if (simulate(seed, bug, use, drafts).violation.find(violation) != std::string::npos) {
+      if (simulate(seed, bug, use, drafts, fate).violation.find(violation) != std::string::npos) {
         return true;
       }
     }
@@ -157,6 +189,10 @@ TEST_CASE("the simulation finds planted bugs", "[variant]") {
   CHECK(is_found(planted_bug::block_sent_after_report, "an open step"));
   CHECK(is_found(planted_bug::rejected_guess_kept, "an answer differs", model_use::generating,
                  draft_method::draft_model));
+  CHECK(is_found(planted_bug::loss_untold, "an answer differs", model_use::generating,
+                 draft_method::none, worker_fate::replaced));
+  CHECK(is_found(planted_bug::lost_block_read, "two contents", model_use::generating,
+                 draft_method::none, worker_fate::replaced));
   constexpr model_use sliding = model_use::generating_with_sliding_layers;
   CHECK(is_found(planted_bug::part_left_early, "an answer differs", sliding));
   CHECK(is_found(planted_bug::part_left_late, "a sliding part", sliding));

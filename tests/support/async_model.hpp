@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "tests/support/hashing_model.hpp"
+#include "workers/lost_blocks.hpp"
 
 namespace troupe::test {
 
@@ -27,11 +28,15 @@ public:
   static constexpr const char* failure_text = "a fault that the test has planted";
 
   async_model(int blocks, int block_tokens, const device_script& script)
-      : hashing_model(blocks, block_tokens), script_(script), random_(script.seed) {}
+      : hashing_model(blocks, block_tokens),
+        script_(script),
+        random_(script.seed),
+        lost_(blocks, block_tokens) {}
 
   void submit(const batch& step) override {
     enter(model_call::submit);
     hashing_model::submit(step);
+    lost_.note_written(step);
     ++steps_;
     const int choices = script_.most_looks - script_.least_looks + 1;
     looks_left_.push_back(script_.least_looks + static_cast<int>(random_() % choices));
@@ -54,7 +59,25 @@ public:
     return choices;
   }
 
+  void write_block(block_id block, std::span<const std::byte> from) override {
+    hashing_model::write_block(block, from);
+    lost_.note_written(block);
+  }
+
   bool has_failed() const { return has_failed_; }
+  bool has_lost(block_id block) const { return lost_.contains(block); }
+
+  void kill() {
+    script_.stays_broken = true;
+    has_failed_ = true;
+  }
+
+  void replace() {
+    forget_all();
+    looks_left_.clear();
+    lost_.lose_all();
+    has_failed_ = false;
+  }
 
 private:
   void enter(model_call call) {
@@ -68,6 +91,7 @@ private:
   device_script script_;
   std::mt19937_64 random_;
   std::deque<int> looks_left_;  ///< For each open step.
+  lost_blocks lost_;
   int steps_ = 0;
   bool has_failed_ = false;
 };

@@ -34,6 +34,8 @@ public:
 
   const batch& translate(const batch& step) { return paged_.of(step); }
 
+  void spoil() { std::ranges::fill(cells_, 1); }
+
   void copy(block_copy pages) {
     std::copy_n(&cell(pages.from, 0), block_tokens_, &cell(pages.to, 0));
   }

@@ -197,6 +197,18 @@ public:
     }
   }
 
+  /// As if another had taken its place.
+  void forget_all() {
+    std::ranges::fill(cells_, 1);
+    if (pages_) {
+      pages_->spoil();
+    }
+    open_.clear();
+    last_choices_.clear();
+    slots_.clear();
+    awaits_masks_ = false;
+  }
+
   bool is_named(block_id block) const {
     return std::ranges::any_of(open_, [&](const step_copy& step) {
       return std::ranges::any_of(step.runs, [&](const run_copy& run) {

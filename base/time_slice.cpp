@@ -1,4 +1,4 @@
-#include "actors/time_slice.hpp"
+#include "base/time_slice.hpp"
 
 #include <sched.h>
 #include <sys/syscall.h>
