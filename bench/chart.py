@@ -37,7 +37,9 @@ def track(x: float, y: float, width: float, height: float) -> str:
 
 def legend(entrants: list[str]) -> list[str]:
     parts = []
-    for place, name in enumerate([*entrants, "the machine's ceiling"]):
+    for place, name in enumerate(
+        [*entrants, "the machine's ceiling, which sets each group's scale"]
+    ):
         x, colour = LEGEND_PITCH * place, COLOURS.get(name)
         parts.append(box(x, 32, BAR, BAR, f'fill="{colour}"') if colour else track(x, 32, BAR, BAR))
         parts.append(text(x + BAR + 6, 43, name))

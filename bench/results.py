@@ -78,8 +78,12 @@ def read(path: Path) -> Results:
         saved["samples"] = [Sample(**sample) for sample in saved["samples"]]
         saved["refusals"] = [Refusal(**refusal) for refusal in saved["refusals"]]
         return Results(**saved)
-    except (OSError, ValueError, KeyError, TypeError) as failure:
-        raise SystemExit(f"cannot read figures from {path}: {failure!r}") from None
+    except OSError as failure:
+        raise SystemExit(f"cannot read figures from {path}: {failure.strerror}") from None
+    except (ValueError, KeyError, TypeError):
+        raise SystemExit(
+            f"cannot read figures from {path}: bench/table has not written it"
+        ) from None
 
 
 def read_pooled(paths: list[Path]) -> Results:

@@ -50,10 +50,19 @@ def parse_arguments() -> argparse.Namespace:
     add("--torch-python", help="a Python with torch and transformers, to convert the model with")
     add("--json", type=Path, help="where the figures go; with --from, nowhere by default")
     add("--svg", type=Path, default=OUTPUT / "chart.svg", help="where the chart goes")
-    add("--from", dest="saved", nargs="+", type=Path, metavar="JSON", help="pools saved figures")
+    add(
+        "--from",
+        dest="saved",
+        nargs="+",
+        type=Path,
+        metavar="JSON",
+        help="pools saved figures, all of them",
+    )
     args = parser.parse_args()
     if args.rounds < 1 or args.threads < 1:
         parser.error("--rounds and --threads must be at least 1")
+    if args.saved and len({path.resolve() for path in args.saved}) < len(args.saved):
+        parser.error("--from names a file twice")
     if not args.json and not args.saved:
         args.json = OUTPUT / "figures.json"
     return args

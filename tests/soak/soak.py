@@ -33,7 +33,7 @@ Tokens = list[tuple[int, str, float]]  # The choice, the token and its log-proba
 def draw_question(seed: int) -> dict[str, Any]:
     draw = Random(seed)
     shared = random_prompt(draw.choice([0, 64, 200]), seed % 4)
-    settings = draw.choice(
+    settings: Any = draw.choice(
         [{"temperature": 0}, {"top_k": 20}, {"repetition_penalty": 1.2}, {"n": 2}, {"top_p": 0.8}]
     )
     return {
