@@ -20,7 +20,7 @@ LEFT, TOP = 124, 92
 COLUMN, TRACK = 244, 196
 ROW, BAR, BAR_PITCH = 62, 13, 15
 LEGEND_PITCH = 140
-LEAST_WIDTH = 680
+LEAST_WIDTH = 800
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:

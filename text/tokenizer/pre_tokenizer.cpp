@@ -32,7 +32,7 @@ void for_each_piece(const pre_tokenizer::split& step, std::string_view text, con
   if (scan != nullptr && step.behavior == split_behavior::isolated) {
     while (!text.empty()) {
       const std::size_t size = scan(text);
-      sink({text.data(), size});
+      sink(text.substr(0, size));
       text.remove_prefix(size);
     }
     return;
