@@ -11,8 +11,7 @@ from typing import Any
 
 import host_texts
 import peer_python
-from main import checkpoint_folder, print_table, troupe_command
-from servers import running
+from main import fetch_checkpoint, print_table
 
 BENCH = Path(__file__).resolve().parent
 PROGRAMS = BENCH.parent / "build/release"
@@ -97,12 +96,6 @@ def tokenizing_rows(name: str, folder: Path, python: Path, rounds: int) -> list[
     return rows
 
 
-def folder_of(model: str) -> Path:
-    """Starting with a model downloads it."""
-    with running(troupe_command(model, argparse.Namespace(threads=1))):
-        return checkpoint_folder(model)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/host", description=__doc__)
     add = parser.add_argument
@@ -113,7 +106,9 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
     # The targets are for two cores, which the clients share.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    folders = {model: folder_of(model) for model in args.models}
+    folders = {
+        model: fetch_checkpoint(model, argparse.Namespace(threads=1)) for model in args.models
+    }
     python = peer_python.with_only(PINS)
     rows = streaming_rows(folders[args.models[0]], args.rounds) + planning_rows(args.rounds)
     for model, folder in folders.items():

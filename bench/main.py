@@ -82,6 +82,12 @@ def troupe_command(model: str | Path, args: argparse.Namespace) -> Command:
     return [TROUPE, "serve", model, *flags, "--speculative-config", '{"method": "none"}']
 
 
+def fetch_checkpoint(model: str, args: argparse.Namespace) -> Path:
+    """Starting with a model downloads it."""
+    with running(troupe_command(model, args)):
+        return checkpoint_folder(model)
+
+
 def peer_commands(workload: str, checkpoint: Path, args: argparse.Namespace) -> dict[str, Command]:
     if args.no_peer:
         return {}
@@ -178,8 +184,7 @@ def print_perplexities(checkpoint: Path, args: argparse.Namespace) -> None:
 def print_speculation(args: argparse.Namespace) -> None:
     files = []
     for model in [] if args.no_peer else [speculation.MODEL, speculation.DRAFT_MODEL]:
-        with running(troupe_command(model, args)):
-            folder = checkpoint_folder(model)
+        folder = fetch_checkpoint(model, args)
         files.append(llama_cpp.gguf(folder, args.peer_types[0], args.torch_python))
     peer: Command | None = None
     if files:
@@ -199,8 +204,7 @@ def main() -> None:
     args = parse_arguments()
     troupe = troupe_command(args.model, args)
     print(f"loading {args.model}, after downloading it if need be", file=sys.stderr)
-    with running(troupe):
-        checkpoint = checkpoint_folder(args.model)
+    checkpoint = fetch_checkpoint(args.model, args)
     weight_files = list(checkpoint.glob("*.safetensors"))
     if args.gguf:
         weight_files = [llama_cpp.gguf(checkpoint, args.gguf, args.torch_python)]

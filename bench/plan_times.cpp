@@ -6,12 +6,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <deque>
 #include <numeric>
 
 #include "base/error.hpp"
 #include "base/keyed_random.hpp"
+#include "bench/program.hpp"
 #include "cache/cache_manager.hpp"
 #include "engine/scheduler.hpp"
 
@@ -174,10 +174,5 @@ void run(std::span<char*> arguments) {
 }  // namespace troupe
 
 int main(int argc, char** argv) {
-  try {
-    troupe::run({argv + 1, argv + argc});
-  } catch (const std::exception& failure) {
-    std::fprintf(stderr, "plan_times: %s\n", failure.what());
-    return 1;
-  }
+  return troupe::run_program("plan_times", troupe::run, argc, argv);
 }

@@ -10,6 +10,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/error.hpp"
+#include "bench/program.hpp"
 #include "cli/command_line.hpp"
 #include "cli/model_loader.hpp"
 
@@ -113,10 +114,5 @@ void run(std::span<char*> arguments) {
 }  // namespace troupe
 
 int main(int argc, char** argv) {
-  try {
-    troupe::run({argv + 1, argv + argc});
-  } catch (const std::exception& failure) {
-    std::fprintf(stderr, "step_times: %s\n", failure.what());
-    return 1;
-  }
+  return troupe::run_program("step_times", troupe::run, argc, argv);
 }

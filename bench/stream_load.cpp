@@ -7,12 +7,12 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <future>
 
 #include "actors/runtime.hpp"
 #include "base/arithmetic.hpp"
 #include "base/error.hpp"
+#include "bench/program.hpp"
 #include "bench/stand_in_gpu.hpp"
 #include "bench/stream_clients.hpp"
 #include "http/server.hpp"
@@ -143,10 +143,5 @@ int main(int argc, char** argv) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  try {
-    troupe::run({argv + 1, argv + argc});
-  } catch (const std::exception& failure) {
-    std::fprintf(stderr, "stream_load: %s\n", failure.what());
-    return 1;
-  }
+  return troupe::run_program("stream_load", troupe::run, argc, argv);
 }

@@ -16,9 +16,8 @@ import llama_cpp
 import machine
 import openvino_runner
 from entrants import Entrant, Lineup
-from main import checkpoint_folder, processor_name, troupe_command
+from main import fetch_checkpoint, processor_name
 from results import CEILING, LLAMA_CPP, OPENVINO, WEIGHTS, WORKLOADS, Results, Sample, read_pooled
-from servers import running
 from table_report import print_results
 from workloads import SPEEDS, Load, Timeline
 
@@ -119,8 +118,7 @@ def run_rounds(lineup: Lineup) -> None:
 
 def measure(args: argparse.Namespace) -> Results:
     print(f"loading {args.model}, after downloading it if need be", file=sys.stderr)
-    with running(troupe_command(args.model, args)):
-        checkpoint = checkpoint_folder(args.model)
+    checkpoint = fetch_checkpoint(args.model, args)
     versions = dict(item for peer in args.peers for item in PEER_VERSIONS[peer].items())
     results = Results(args.model, processor_name(), args.threads, versions)
     for weights in dict.fromkeys(args.weights):

@@ -6,12 +6,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/time.hpp"
+#include "bench/program.hpp"
 #include "text/tokenizer.hpp"
 
 namespace troupe {
@@ -45,10 +45,5 @@ void run(std::span<char*> arguments) {
 }  // namespace troupe
 
 int main(int argc, char** argv) {
-  try {
-    troupe::run({argv + 1, argv + argc});
-  } catch (const std::exception& failure) {
-    std::fprintf(stderr, "tokenizer_times: %s\n", failure.what());
-    return 1;
-  }
+  return troupe::run_program("tokenizer_times", troupe::run, argc, argv);
 }
