@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
+#include "base/text_encoding.hpp"
 
 namespace troupe {
 namespace {
@@ -65,10 +66,7 @@ std::string read_text_file(const std::filesystem::path& path) {
   }
   std::string text(file.size_bytes(), '\0');
   file.read(0, std::as_writable_bytes(std::span(text)));
-  if (text.starts_with("\xef\xbb\xbf")) {
-    text.erase(0, 3);
-  }
-  return text;
+  return decode_text(std::move(text), path.string());
 }
 
 }  // namespace troupe

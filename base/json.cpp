@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/text_encoding.hpp"
 
 namespace troupe {
 namespace {
@@ -130,6 +131,9 @@ std::string with_non_finite_quoted(std::string_view text) {
 }  // namespace
 
 json parse_json(std::string_view text, std::string_view subject) {
+  if (looks_like_utf16(text)) {
+    throw error(fmt::format("{} is not valid JSON: it seems to be UTF-16, not UTF-8", subject));
+  }
   document_builder builder;
   if (!json::sax_parse(text, &builder)) {
     throw error(fmt::format("{} {}", subject, builder.failure()));

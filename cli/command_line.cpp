@@ -12,6 +12,9 @@
 #include "base/log.hpp"
 #include "base/parse_number.hpp"
 #include "base/version.hpp"
+#include "cli/client_commands.hpp"
+#include "cli/completion.hpp"
+#include "cli/config_file.hpp"
 #include "cli/pooling_flags.hpp"
 #include "cli/sizes.hpp"
 #include "cli/weight_choice.hpp"
@@ -60,7 +63,9 @@ enum class scaled_types { refused, accepted };
 void add_number_type(CLI::App& app, const char* flag, std::optional<number_type>& target,
                      scaled_types scaled, const char* help) {
   const bool may_scale = scaled == scaled_types::accepted;
-  add_value(app, flag, "TYPE", help, [&target, flag, may_scale](const std::string& text) {
+  const char* kind =
+      may_scale ? "auto|float32|bfloat16|float16|fp8|int8" : "auto|float32|bfloat16|float16";
+  add_value(app, flag, kind, help, [&target, flag, may_scale](const std::string& text) {
     if (text == "auto") {
       target.reset();
     } else if (text == "float32" || text == "float") {
@@ -88,8 +93,8 @@ void add_model_flags(CLI::App& serve, serve_options& options) {
   serve.add_option("--chat-template", options.chat_template,
                    "A Jinja file, or the template itself");
   add_number_type(serve, "--dtype", options.capacity.dtype, scaled_types::refused,
-                  "auto (as stored), float32, bfloat16 or float16");
-  add_value(serve, "-q,--quantization", "METHOD", "int8, int4 or fp8: quantize while loading [off]",
+                  "The weights' type; auto is as stored");
+  add_value(serve, "-q,--quantization", "int8|int4|fp8", "Quantize while loading [off]",
             [&](const std::string& text) {
               check_quantization_name(text);
               options.quantization = text;
@@ -119,7 +124,7 @@ void add_server_flags(CLI::App& serve, server_options& server) {
 }
 
 void add_device_flags(CLI::App& app, device_options& device) {
-  add_value(app, "--device", "DEVICE", "auto (a GPU if there is one), cpu or cuda",
+  add_value(app, "--device", "auto|cpu|cuda", "auto takes a GPU if there is one",
             [&](const std::string& text) {
               if (text == "auto") {
                 device.kind = device_kind::automatic;
@@ -206,8 +211,7 @@ void add_capacity_flags(CLI::App& serve, capacity_options& capacity) {
               capacity.gpu_memory_utilization = parse_share(text, "--gpu-memory-utilization");
             });
   add_number_type(serve, "--kv-cache-dtype", capacity.kv_cache_dtype, scaled_types::accepted,
-                  "auto (float16, or float32 with that --dtype), float32, bfloat16, float16, "
-                  "fp8 or int8");
+                  "auto is float16, or float32 with that --dtype");
 }
 
 void add_reuse_flags(CLI::App& serve, serve_options& options) {
@@ -251,7 +255,7 @@ void add_adapter_flags(CLI::App& serve, adapter_options& adapters) {
                                    parse_adapter_module);
           },
           "LoRA adapters to serve, from folders or Hugging Face ids")
-      ->type_name("NAME=PATH");
+      ->type_name("NAME=PATH|JSON");
   add_place(serve, "--lora-dir", "DIR", adapters.folder,
             "Let clients load adapters from this folder [off]");
   add_count(serve, "--max-loras", adapters.max_loras, max_adapters,
@@ -310,6 +314,43 @@ void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
       throw error("--pipeline-parallel-size must be 1; use --tensor-parallel-size");
     }
   })->group("");
+}
+
+/// More such flags: those that tune vLLM's insides, and that its config files are full of.
+void add_idle_tuning_flags(CLI::App& serve, std::vector<std::string>& given) {
+  const auto noting = [&given](const char* flag) {
+    return [&given, flag](const auto&... /*values*/) { given.emplace_back(flag); };
+  };
+  for (const char* flag :
+       {"--no-enforce-eager", "--no-trust-remote-code", "--no-enable-chunked-prefill",
+        "--async-scheduling", "--no-async-scheduling", "--enable-prompt-tokens-details",
+        "--enable-reasoning", "--disable-frontend-multiprocessing", "--disable-cascade-attn",
+        "--disable-async-output-proc", "--use-v2-block-manager", "--calculate-kv-scales"}) {
+    serve.add_flag_callback(flag, noting(flag))->group("");
+  }
+  for (const char* flag :
+       {"--compilation-config", "--max-cudagraph-capture-size", "--max-seq-len-to-capture",
+        "--num-scheduler-steps", "--stream-interval", "--scheduling-policy", "--performance-mode",
+        "--attention-backend", "--moe-backend", "--all2all-backend", "--guided-decoding-backend",
+        "--prefix-caching-hash-algo", "--safetensors-load-strategy",
+        "--max-parallel-loading-workers", "--api-server-count", "--mm-encoder-tp-mode",
+        "--mm-processor-cache-type"}) {
+    add_value(serve, flag, "", "", noting(flag))->group("");
+  }
+  for (const char* flag : {"--cuda-graph-sizes", "--cudagraph-capture-sizes"}) {
+    serve.add_option_function<std::vector<std::string>>(flag, noting(flag))->group("");
+  }
+  // Any other value of these would ask for something.
+  for (const auto& each : {std::pair{"--load-format", "auto"},
+                           {"--tokenizer-mode", "auto"},
+                           {"--generation-config", "auto"},
+                           {"--cpu-offload-gb", "0"}}) {
+    add_value(serve, each.first, "", "", [each](const std::string& text) {
+      if (text != each.second) {
+        throw error(fmt::format("{} must be {}", each.first, each.second));
+      }
+    })->group("");
+  }
 }
 
 void complete_prefill(serve_options& options) {
@@ -386,14 +427,14 @@ void respell_flag(std::string& argument) {
   }
 }
 
-}  // namespace
-
-command parse_command_line(std::vector<std::string> arguments) {
+command parse_with(config_file& config, std::vector<std::string> arguments) {
   serve_options options;
   CLI::App app("Troupe serves language models over OpenAI's API.", "troupe");
   app.set_version_flag("--version", fmt::format("troupe {}", version()));
   CLI::App& serve = *app.add_subcommand("serve", "Serve a model");
   serve.get_formatter()->column_width(36);
+  serve.add_option("--config", "A YAML file of flags, as vLLM reads; those given here win")
+      ->type_name("FILE");
   add_model_flags(serve, options);
   add_server_flags(serve, options.server);
   add_device_flags(serve, options.device);
@@ -407,15 +448,26 @@ command parse_command_line(std::vector<std::string> arguments) {
   add_image_flags(serve, options.images);
   add_speculation_flag(serve, options.speculation);
   add_idle_flags(serve, options.idle_flags);
+  add_idle_tuning_flags(serve, options.idle_flags);
 
   selftest_options checks;
   CLI::App& selftest = *app.add_subcommand("selftest", "Check and time this machine's device");
   add_device_flags(selftest, checks.device);
   selftest.add_flag("--quick", checks.quick, "Leave out the large cases and the speeds");
+
+  chat_options chatting;
+  const CLI::App& chat = add_chat_command(app, chatting);
+  bench_options load;
+  const CLI::App& bench = add_bench_command(app, load);
+  std::string shell;
+  CLI::App& completion = *app.add_subcommand("completion", "Print a shell's completion script");
+  completion.add_option("SHELL", shell)->type_name("bash|zsh|fish")->required();
   app.require_subcommand(0, 1);
 
   options.worker.command.arguments = arguments;
   std::ranges::for_each(arguments, respell_flag);
+  arguments = config.expand(std::move(arguments), outline_of(serve));
+  options.idle_flags = config.unset_strangers();
   std::ranges::reverse(arguments);  // CLI11 takes them from the back.
   try {
     app.parse(arguments);
@@ -437,11 +489,38 @@ command parse_command_line(std::vector<std::string> arguments) {
   if (selftest.parsed()) {
     return checks;
   }
+  if (chat.parsed() || bench.parsed()) {
+    return chat.parsed() ? command(chatting) : command(load);
+  }
+  if (completion.parsed()) {
+    return text_to_print{completion_script(shell, outline_of(app))};
+  }
   if (!serve.parsed()) {
     throw error("no command was given; try 'troupe serve MODEL', or see 'troupe --help'");
   }
   complete(options);
   return options;
+}
+
+command parse_and_locate_errors(config_file& config, std::vector<std::string> arguments) {
+  try {
+    return parse_with(config, std::move(arguments));
+  } catch (const error& failure) {
+    throw config.locate(failure);
+  }
+}
+
+}  // namespace
+
+command parse_command_line(std::vector<std::string> arguments) {
+  config_file config;
+  return parse_and_locate_errors(config, std::move(arguments));
+}
+
+std::vector<std::string> expand_arguments(std::vector<std::string> arguments) {
+  config_file config;
+  parse_and_locate_errors(config, std::move(arguments));
+  return config.expanded();
 }
 
 }  // namespace troupe

@@ -26,6 +26,10 @@ int main(int argc, char** argv) {
       return troupe::run_selftest(*selftest);
     } else if (worker_number) {
       return troupe::run_worker(std::get<troupe::serve_options>(command));
+    } else if (const auto* chat = std::get_if<troupe::chat_options>(&command)) {
+      return troupe::run_chat(*chat);
+    } else if (const auto* bench = std::get_if<troupe::bench_options>(&command)) {
+      return troupe::run_bench(*bench);
     } else {
       troupe::serve(std::get<troupe::serve_options>(command));
     }

@@ -46,6 +46,7 @@ endif()
 troupe_tests(workers)
 troupe_tests(actors)
 troupe_tests(http)
+troupe_tests(client)
 troupe_tests(cli)
 
 # `scripts/test --arm` runs it. Here it is built for the linter to see.

@@ -7,10 +7,10 @@
 #include <mutex>
 
 #include "base/error.hpp"
-#include "base/file.hpp"
 #include "base/log.hpp"
 #include "text/jinja/json_reader.hpp"
 #include "text/jinja/program.hpp"
+#include "text/text_file.hpp"
 #include "text/utf8.hpp"
 
 namespace troupe {
@@ -39,7 +39,7 @@ dict read_settings(const fs::path& file) {
 
 template_sources sources_in_override(const std::string& flag) {
   if (is_present(flag)) {
-    return {{"default", {read_text_file(flag), flag}}};
+    return {{"default", {read_utf8_file(flag), flag}}};
   }
   if (flag.find_first_of("{}\n") == std::string::npos) {
     throw error(
@@ -57,7 +57,7 @@ template_sources sources_in_jinja_files(const fs::path& folder) {
         std::pair("default", folder / "additional_chat_templates/default.jinja"),
         std::pair("tool_use", folder / "additional_chat_templates/tool_use.jinja")}) {
     if (is_present(file)) {
-      sources[name] = {read_text_file(file), file.string()};
+      sources[name] = {read_utf8_file(file), file.string()};
     }
   }
   return sources;

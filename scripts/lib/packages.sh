@@ -19,6 +19,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
     "CLI/CLI.hpp libcli11-dev"
     "curl/curl.h libcurl4-openssl-dev"
     "hiredis/hiredis.h libhiredis-dev"
+    "histedit.h libedit-dev"
     "nlohmann/json.hpp nlohmann-json3-dev"
     "openssl/evp.h libssl-dev"
     "pcre2.h libpcre2-dev"
@@ -29,6 +30,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
     "utf8proc.h libutf8proc-dev"
     "webp/decode.h libwebp-dev"
     "xxhash.h libxxhash-dev"
+    "yaml-cpp/yaml.h libyaml-cpp-dev"
   )
   test_needs=(
     "catch2/catch_all.hpp|catch2/catch.hpp libcatch2-dev|catch2"

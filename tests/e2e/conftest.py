@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("server", "asking", "accuracy")
 from backends import BACKENDS, Backend  # noqa: E402
 from gpus import GPUS  # noqa: E402
 from mock_hub import MockHub, mock_hub  # noqa: E402
+from mock_openai import MockOpenAI, mock_openai  # noqa: E402
 from server import Environment, Server, serve  # noqa: E402
 from tiny_model import TinyModel  # noqa: E402
 
@@ -56,6 +57,12 @@ def hub(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[MockHub]:
         running.publish(TinyModel(generation_config={"top_k": 5}).write(tmp_path / "published"))
         monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
         monkeypatch.setenv("HF_ENDPOINT", running.url)
+        yield running
+
+
+@pytest.fixture
+def mock() -> Iterator[MockOpenAI]:
+    with mock_openai() as running:
         yield running
 
 

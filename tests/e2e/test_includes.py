@@ -19,6 +19,7 @@ MAY_INCLUDE = {
     "workers": {"base"},
     "actors": {"base", "text", "model", "cache", "engine"},
     "http": {"base", "text", "engine", "actors"},
+    "client": {"base", "text"},
     "cli": {
         "base",
         "text",
@@ -30,6 +31,7 @@ MAY_INCLUDE = {
         "workers",
         "actors",
         "http",
+        "client",
     },
 }
 # These libraries are slow to compile and shape the code around them, so each has one home.
