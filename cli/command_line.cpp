@@ -15,7 +15,9 @@
 #include "cli/client_commands.hpp"
 #include "cli/completion.hpp"
 #include "cli/config_file.hpp"
+#include "cli/key_file.hpp"
 #include "cli/pooling_flags.hpp"
+#include "cli/server_flags.hpp"
 #include "cli/sizes.hpp"
 #include "cli/weight_choice.hpp"
 
@@ -101,26 +103,73 @@ void add_model_flags(CLI::App& serve, serve_options& options) {
             });
 }
 
-/// Takes vLLM's JSON list as well as a bare origin. An origin holds none of JSON's punctuation,
-/// but for the brackets of an IPv6 address.
-void add_origins(std::string text, std::vector<std::string>& origins) {
-  if (text.starts_with('[') && text.ends_with(']')) {
-    text = text.substr(1, text.size() - 2);
-  }
-  std::ranges::replace_if(text, [](char mark) { return mark == '"' || mark == ','; }, ' ');
-  std::istringstream words(text);
-  for (std::string origin; words >> origin;) {
-    origins.push_back(origin);
-  }
-}
-
 void add_server_flags(CLI::App& serve, server_options& server) {
   serve.add_option("--host", server.host, "The address to listen on [127.0.0.1]");
   serve.add_option("--port", server.port, "The port; 0 picks a free one [8000]")
       ->check(CLI::Range(0, 65535).description(""));
   serve.add_option("--api-key", server.api_keys, "Keys of which clients must send one");
+  // Callbacks run in this order, so the file's keys join those of --api-key.
+  add_value(serve, "--api-key-file", "FILE", "More such keys, one a line",
+            [&](const std::string& path) {
+              std::ranges::move(read_key_file(path), std::back_inserter(server.api_keys));
+            });
   add_value(serve, "--allowed-origins", "LIST", "Web origins that may call, beside localhost",
-            [&](const std::string& text) { add_origins(text, server.allowed_origins); });
+            [&](const std::string& text) { server.allowed_origins = parse_word_list(text); });
+  add_value(serve, "--allowed-methods", "LIST", "Methods that those pages may use [any]",
+            [&](const std::string& text) {
+              server.cors.methods = parse_http_names(text, "--allowed-methods");
+            });
+  add_value(serve, "--allowed-headers", "LIST", "Headers that they may send [any]",
+            [&](const std::string& text) {
+              server.cors.headers = parse_http_names(text, "--allowed-headers");
+            });
+  serve
+      .add_flag("--allow-credentials,!--no-allow-credentials", server.cors.allows_credentials,
+                "Let them send cookies and client certificates [off]")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  add_count(serve, "--max-connections", server.max_connections, 1 << 24,
+            "Connections with an open request; more get 503 [32768, if `ulimit -Hn` allows]");
+  add_value(serve, "--shutdown-delay", "SECONDS",
+            "After SIGTERM, go on serving for so long, while /health is red [0]",
+            [&](const std::string& text) {
+              server.shutdown.delay = parse_seconds(text, "--shutdown-delay");
+            });
+  add_value(serve, "--shutdown-timeout", "SECONDS",
+            "Then open requests have so long to finish [25]", [&](const std::string& text) {
+              server.shutdown.timeout = parse_seconds(text, "--shutdown-timeout");
+            });
+}
+
+void add_tls_flags(CLI::App& serve, tls_options& tls) {
+  add_place(serve, "--ssl-certfile", "FILE", tls.certificate_file,
+            "Serve HTTPS, with this chain of certificates in PEM");
+  add_place(serve, "--ssl-keyfile", "FILE", tls.key_file, "Its private key [in --ssl-certfile]");
+  add_place(serve, "--ssl-ca-certs", "FILE", tls.authorities_file,
+            "The authorities that vouch for clients");
+  add_value(serve, "--ssl-cert-reqs", "N",
+            "A client's certificate is 0: not asked for, 1: optional, 2: required [0]",
+            [&](const std::string& text) { tls.clients = parse_certificate_rule(text); });
+}
+
+void add_log_flags(CLI::App& serve, log_options& log, request_log_options& requests) {
+  add_value(serve, "--log-format", "FORMAT", "text, or json for one object a line [text]",
+            [&](const std::string& text) { log.format = parse_log_format(text); });
+  add_value(serve, "--log-level,--uvicorn-log-level", "LEVEL",
+            "debug, info, warning or error [info]",
+            [&](const std::string& text) { log.level = parse_log_level(text); });
+  serve
+      .add_flag("--enable-log-requests,!--no-enable-log-requests", requests.shows_bodies,
+                "Log the bodies of requests, and so their prompts [off]")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  add_size(serve, "--max-log-len", requests.max_body_bytes, "Of each body, so many bytes [64K]");
+  requests.lists_all = true;
+  serve.add_flag_callback(
+      "--disable-uvicorn-access-log", [&] { requests.lists_all = false; },
+      "Log only the requests whose bodies are logged");
+  // Callbacks run in this order, so it wins over --enable-log-requests.
+  serve.add_flag_callback(
+      "--disable-log-requests", [&] { requests.lists_all = requests.shows_bodies = false; },
+      "Log no request");
 }
 
 void add_device_flags(CLI::App& app, device_options& device) {
@@ -297,10 +346,9 @@ void add_speculation_flag(CLI::App& serve, speculation_options& speculation) {
 
 /// vLLM's flags that have nothing to do here, so that its command lines keep working.
 void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
-  for (const char* flag :
-       {"--enforce-eager", "--trust-remote-code", "--enable-auto-tool-choice", "--enable-lora",
-        "--enable-chunked-prefill", "--disable-log-requests", "--disable-log-stats",
-        "--disable-custom-all-reduce", "--fully-sharded-loras"}) {
+  for (const char* flag : {"--enforce-eager", "--trust-remote-code", "--enable-auto-tool-choice",
+                           "--enable-lora", "--enable-chunked-prefill", "--disable-log-stats",
+                           "--disable-custom-all-reduce", "--fully-sharded-loras"}) {
     serve.add_flag_callback(flag, [&given, flag] { given.emplace_back(flag); })->group("");
   }
   for (const char* flag : {"--seed", "--swap-space", "--tool-call-parser", "--reasoning-parser",
@@ -401,6 +449,7 @@ void complete(serve_options& options) {
     options.capacity.draft_tokens = options.speculation.most_tokens;
   }
   options.model.is_asked_to_pool = options.pooling.asks_to_pool();
+  check_tls_options(options.server.tls);
   auto& keys = options.server.api_keys;
   if (std::ranges::find(keys, "") != keys.end()) {
     throw error("--api-key is empty; give a key, or leave the flag out to serve without one");
@@ -437,6 +486,8 @@ command parse_with(config_file& config, std::vector<std::string> arguments) {
       ->type_name("FILE");
   add_model_flags(serve, options);
   add_server_flags(serve, options.server);
+  add_tls_flags(serve, options.server.tls);
+  add_log_flags(serve, options.log, options.server.request_log);
   add_device_flags(serve, options.device);
   add_parallel_flags(serve, options.parallel);
   add_worker_flags(serve, options.worker, options.idle_flags);
@@ -478,10 +529,11 @@ command parse_with(config_file& config, std::vector<std::string> arguments) {
   } catch (const CLI::ParseError& failure) {
     const auto given = app.get_subcommands();
     const auto extras = app.remaining(true);
-    // CLI11's own message lists them backwards.
+    // CLI11's own message lists them backwards, and with their values, which may be keys.
     const std::string cause =
         dynamic_cast<const CLI::ExtrasError*>(&failure) != nullptr && !extras.empty()
-            ? fmt::format("'{}' is no known argument", extras.front())
+            ? fmt::format("'{}' is no known argument",
+                          extras.front().substr(0, extras.front().find('=')))
             : failure.what();
     throw error(fmt::format("{}; see 'troupe {}--help'", cause,
                             given.empty() ? "" : given.front()->get_name() + " "));

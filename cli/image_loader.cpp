@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/format_bytes.hpp"
@@ -28,6 +29,12 @@ std::string spelling_of_image_token(const config& model, const tokenizer& words,
     throw model.fault("image_token_id", "is not one of the tokenizer's added tokens");
   }
   return text;
+}
+
+/// Any one prompt has to fit, or it would be told to try again for ever.
+std::size_t room_for_features(const serve_options& options, const model_spec& spec) {
+  const std::size_t tokens = options.capacity.max_model_len.value_or(spec.max_positions);
+  return std::max(std::size_t{2} << 30, tokens * spec.hidden_size * sizeof(float));
 }
 
 }  // namespace
@@ -57,7 +64,8 @@ std::shared_ptr<image_reader> load_image_reader(const serve_options& options,
                                    .image_token_text = spelling_of_image_token(
                                        model, *text.await_tokenizer(), spec.image_token),
                                    .allowed_domains = options.images.allowed_domains,
-                                   .cache_bytes = options.images.cache_bytes});
+                                   .cache_bytes = options.images.cache_bytes,
+                                   .held_bytes = room_for_features(options, text.spec)});
   log_info(fmt::format("loaded {} of weights for images", format_bytes(sources.size_bytes())));
   return reader;
 }

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "base/log.hpp"
+#include "base/structured_log.hpp"
 #include "cli/command_line.hpp"
 #include "cli/serve.hpp"
 #include "cli/worker_briefing.hpp"
@@ -10,7 +11,11 @@
 namespace {
 
 int fail(const char* cause) {
-  std::fprintf(stderr, "troupe: %s\n", troupe::printable(cause).c_str());
+  if (troupe::log_settings().format == troupe::log_format::json_lines) {
+    troupe::log_error(cause);
+  } else {
+    std::fprintf(stderr, "troupe: %s\n", troupe::printable(cause).c_str());
+  }
   return 1;
 }
 

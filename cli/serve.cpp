@@ -33,15 +33,33 @@ std::vector<std::string> all_names(const serve_options& options) {
   return names;
 }
 
-std::string base_url(const std::string& host, int port) {
+std::string base_url(const server_options& server, int port) {
+  const std::string& host = server.host;
   const bool is_ipv6 = host.find(':') != std::string::npos;
-  return fmt::format("http://{}:{}/v1", is_ipv6 ? "[" + host + "]" : host, port);
+  return fmt::format("{}://{}:{}/v1", server.tls.is_on() ? "https" : "http",
+                     is_ipv6 ? "[" + host + "]" : host, port);
+}
+
+/// Each acts before it logs, since a log that nobody reads would block it.
+void stop_on_signals(stop_signals& signals, const std::shared_ptr<http_server>& server,
+                     const shutdown_options& times) {
+  signals.handle(
+      [server, seconds = to_seconds(times.delay + times.timeout)] {
+        server->drain();
+        log_info(fmt::format("stopping once the open requests have finished, in {:g} s at most",
+                             seconds));
+      },
+      [server] {
+        server->stop();
+        log_info("stopping");
+      });
 }
 
 }  // namespace
 
 void serve(const serve_options& options) {
   const time_point began = steady_clock::now();
+  set_up_log(options.log);
   // A closed socket and a limit on file sizes are errors of the write that meets them.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -65,12 +83,9 @@ void serve(const serve_options& options) {
   for (const std::string& flag : options.idle_flags) {
     log_info(fmt::format("{} is accepted and has no effect", flag));
   }
-  signals.on_next([server] {
-    log_info("stopping");
-    server->stop();
-  });
+  stop_on_signals(signals, server, options.server.shutdown);
   log_info(fmt::format("{} is ready at {} after {:.2f} s", options.served_names.front(),
-                       base_url(options.server.host, server->port()),
+                       base_url(options.server, server->port()),
                        to_seconds(steady_clock::now() - began)));
   server->run(*service);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/number_type.hpp"
+#include "base/structured_log.hpp"
 #include "cache/prefill/prefill_options.hpp"
 #include "cache/tiers/tier_options.hpp"
 #include "cli/adapter_options.hpp"
@@ -60,6 +61,7 @@ struct serve_options {
   image_options images;
   speculation_options speculation;
   server_options server;
+  log_options log;
   std::vector<std::string> idle_flags;  ///< Given, and accepted, but with nothing to do here.
 };
 

@@ -34,9 +34,10 @@ stop_signals::~stop_signals() {
   watcher_.join();
 }
 
-void stop_signals::on_next(std::function<void()> handler) {
+void stop_signals::handle(std::function<void()> drain, std::function<void()> stop) {
   const std::lock_guard lock(mutex_);
-  handler_ = std::move(handler);
+  drain_ = std::move(drain);
+  stop_ = std::move(stop);
 }
 
 void stop_signals::watch() {
@@ -46,10 +47,10 @@ void stop_signals::watch() {
     if (closing_) {
       return;
     }
-    if (!handler_) {
+    if (!stop_) {
       std::_Exit(128 + signal);
     }
-    std::exchange(handler_, nullptr)();
+    std::exchange(signal == SIGTERM && drain_ ? drain_ : stop_, nullptr)();
   }
 }
 

@@ -15,14 +15,16 @@ public:
   stop_signals& operator=(const stop_signals&) = delete;
   ~stop_signals();
 
-  /// `handler` takes the next signal only, so a second Ctrl-C always gets through.
-  void on_next(std::function<void()> handler);
+  /// A first SIGTERM calls `drain`. SIGINT, or a signal after that, calls `stop`. No handler is
+  /// then left, so a second Ctrl-C always gets through.
+  void handle(std::function<void()> drain, std::function<void()> stop);
 
 private:
   void watch();
 
   std::mutex mutex_;
-  std::function<void()> handler_;
+  std::function<void()> drain_;
+  std::function<void()> stop_;
   bool closing_ = false;
   std::thread watcher_;
 };

@@ -114,8 +114,9 @@ json usable_tools(const prompt& input) {
 }
 
 std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,
-                                    const prompt_options& options) {
-  prompt_images images(model, input, {});
+                                    const prompt_options& options,
+                                    const std::stop_token& abandoned) {
+  prompt_images images(model, input, abandoned);
   return images.expand(encode_prompt(model, images.without_urls(), usable_tools(input), options));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <vector>
 
 #include "base/json.hpp"
@@ -12,9 +13,10 @@ namespace troupe {
 json usable_tools(const prompt& input);
 
 /// Renders and tokenizes a prompt. Throws `error` for a template that fails or is missing, and for
-/// a token that the model does not have.
+/// a token that the model does not have. `abandoned` ends the fetching of images.
 std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,
-                                    const prompt_options& options);
+                                    const prompt_options& options,
+                                    const std::stop_token& abandoned = {});
 /// The same for a caller that has the prompt's usable tools, and sees to its images.
 std::vector<token_id> encode_prompt(const served_model& model, const prompt& input,
                                     const json& tools, const prompt_options& options);

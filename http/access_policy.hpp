@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "http/message.hpp"
+#include "http/server_options.hpp"
 
 namespace troupe {
 
@@ -13,7 +14,8 @@ namespace troupe {
 class access_policy {
 public:
   /// Throws `error` for an empty key.
-  access_policy(const std::vector<std::string>& api_keys, std::vector<std::string> allowed_origins);
+  access_policy(const std::vector<std::string>& api_keys, std::vector<std::string> allowed_origins,
+                cors_rules cors = {});
 
   /// The 401 for a request that lacks a valid key, if keys are set.
   std::optional<reply_part> check_key(const http_request& request) const;
@@ -39,6 +41,7 @@ private:
   /// Digests have one length, so comparing them tells nothing of a key, not even its size.
   std::vector<digest> key_digests_;
   std::vector<std::string> allowed_origins_;
+  cors_rules cors_;
 };
 
 }  // namespace troupe

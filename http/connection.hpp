@@ -4,26 +4,23 @@
 
 #include <fmt/core.h>
 
-#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/experimental/awaitable_operators.hpp>
-#include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <memory>
 
+#include "http/admission.hpp"
+#include "http/random_id.hpp"
 #include "http/reply_framer.hpp"
+#include "http/request_log.hpp"
 #include "http/request_reader.hpp"
 #include "http/router.hpp"
+#include "http/transport.hpp"
+#include "http/wake_queue.hpp"
 
 namespace troupe {
-
-namespace asio = boost::asio;
-
-/// Makes an operation return its error instead of throwing it.
-constexpr auto with_error_code = asio::as_tuple(asio::use_awaitable);
 
 /// The threads behind an `exchange_context`. They sleep unless there is work.
 struct job_pools {
@@ -35,22 +32,39 @@ struct job_pools {
   asio::thread_pool adapters{1};
 };
 
+class connection;
+
+/// What the connections of a server share. It outlives them.
+struct connection_host {
+  router& routes;
+  job_pools& pools;
+  const connection_limits& limits;
+  const tls_context* tls;  ///< Null for plain HTTP.
+  const admission& door;
+  connection_table& table;
+  body_budget& bodies;
+  wake_queue<connection>& wakes;
+  request_log& log;
+};
+
 /// One client's socket: it reads a request, sends what the router's exchange gives, and repeats.
 class connection : public std::enable_shared_from_this<connection> {
 public:
-  connection(asio::ip::tcp::socket socket, router& routes, job_pools& pools,
-             const connection_limits& limits)
-      : socket_(std::move(socket)),
-        routes_(routes),
-        pools_(pools),
-        limits_(limits),
-        wakeup_(socket_.get_executor(), never),
-        alarm_(socket_.get_executor(), never) {}
+  connection(asio::ip::tcp::socket socket, const connection_host& host)
+      : transport_(std::move(socket), host.tls),
+        host_(host),
+        limits_(host.limits),
+        seat_(host.table, [this] { stop(); }),
+        wakeup_(transport_.executor(), never),
+        alarm_(transport_.executor(), never) {}
 
   asio::awaitable<void> serve();
 
   /// Ends an open request with an error, and makes `serve` return soon.
   void stop();
+
+  /// Has the exchange polled again.
+  void wake() { wakeup_.cancel(); }
 
 private:
   static constexpr time_point never = time_point::max();
@@ -62,10 +76,13 @@ private:
   /// How long the last writes may take when the server stops.
   static constexpr duration farewell_time = std::chrono::milliseconds(250);
 
+  asio::awaitable<bool> shake_hands();
   asio::awaitable<std::optional<reply_framer>> open_exchange();
+  void close_exchange();
   asio::awaitable<bool> wait_for_request();
   asio::awaitable<void> read_request(request_reader& reader);
   asio::awaitable<bool> send_reply(reply_framer& framer);
+  void complete_head(reply_head& head, reply_framer& framer);
   asio::awaitable<void> watch_for_close();
   asio::awaitable<void> linger();
   asio::awaitable<bool> receive(std::size_t max_bytes);
@@ -80,14 +97,15 @@ private:
   void set_deadline(time_point deadline);
   void arm_alarm();
 
-  asio::ip::tcp::socket socket_;
-  router& routes_;
-  job_pools& pools_;
+  transport transport_;
+  const connection_host& host_;
   const connection_limits& limits_;
+  connection_table::seat seat_;
 
   boost::beast::flat_buffer input_;
   std::unique_ptr<exchange> exchange_;
-  asio::steady_timer wakeup_;  ///< Cancelling it ends the wait for the exchange.
+  std::shared_ptr<request_record> record_;  ///< Exists with the exchange.
+  asio::steady_timer wakeup_;               ///< Cancelling it ends the wait for the exchange.
 
   time_point deadline_ = never;  ///< When the socket's operations are cancelled.
   time_point stop_deadline_ = never;
@@ -96,13 +114,20 @@ private:
 
 inline asio::awaitable<void> connection::serve() {
   using asio::experimental::awaitable_operators::operator||;
+  if (transport_.uses_tls()) {
+    const bool is_secure = co_await shake_hands();
+    if (!is_secure) {
+      co_await linger();
+      co_return;
+    }
+  }
   while (!stopping()) {
     std::optional<reply_framer> framer = co_await open_exchange();
     if (!framer) {
       co_return;
     }
     const auto outcome = co_await (send_reply(*framer) || watch_for_close());
-    exchange_.reset();
+    close_exchange();
     if (outcome.index() != 0 || !std::get<0>(outcome)) {
       co_return;
     }
@@ -117,8 +142,20 @@ inline void connection::stop() {
   stop_deadline_ = steady_clock::now() + (exchange_ ? farewell_time : duration::zero());
   set_deadline(deadline_);
   if (exchange_) {
-    exchange_->abort({error_kind::unavailable, "the server is shutting down; try again later"});
+    exchange_->abort(shutdown_error());
   }
+}
+
+inline asio::awaitable<bool> connection::shake_hands() {
+  set_deadline(steady_clock::now() + limits_.handshake);
+  const auto [failure, size] = co_await transport_.shake_hands();
+  if (transport_.has_met_plain_http()) {
+    transport_.give_up_tls();
+    const std::string refusal = reply_framer({}, {}).frame(
+        refusal_reply(400, "malformed_http", "this port speaks TLS; begin the URL with https://"));
+    co_await send(refusal);
+  }
+  co_return !failure;
 }
 
 /// Reads the next request and sets `exchange_`. Gives nothing if there is nobody to answer.
@@ -126,7 +163,8 @@ inline asio::awaitable<std::optional<reply_framer>> connection::open_exchange() 
   if (!co_await wait_for_request()) {
     co_return std::nullopt;
   }
-  request_reader reader(limits_, std::bind_front(&router::allow_large_body, &routes_));
+  request_reader reader(limits_, std::bind_front(&router::allow_large_body, &host_.routes),
+                        &host_.bodies);
   co_await read_request(reader);
 
   std::optional<reply_part> refusal = reader.refusal();
@@ -141,10 +179,24 @@ inline asio::awaitable<std::optional<reply_framer>> connection::open_exchange() 
   }
   http_request& request = reader.request();
   request.keep_alive = request.keep_alive && !refusal;
-  reply_framer framer(request, routes_.common_headers(request));
+  if (!reader.has_head()) {
+    request.arrival = steady_clock::now();
+  }
+  if (refusal) {
+    request.body.clear();
+  }
+  record_ = std::make_shared<request_record>(host_.log.begin(request));
+  reply_framer framer(request, host_.routes.common_headers(request));
   exchange_ = refusal ? router::refuse(request, std::move(*refusal))
-                      : routes_.begin(std::move(request), make_context());
+                      : host_.routes.begin(std::move(request), make_context());
   co_return framer;
+}
+
+inline void connection::close_exchange() {
+  exchange_.reset();
+  record_->client = transport_.peer();
+  host_.log.finish(std::move(*std::exchange(record_, nullptr)));
+  seat_.rest();
 }
 
 /// Returns whether a request has begun. The line break that some clients send after a body begins
@@ -169,11 +221,18 @@ inline asio::awaitable<bool> connection::wait_for_request() {
 inline asio::awaitable<void> connection::read_request(request_reader& reader) {
   const time_point start = steady_clock::now();
   std::size_t used_bytes = 0;
+  bool is_judged = false;
   bool has_continued = false;
   while (true) {
     const std::size_t used = reader.feed(unread(), steady_clock::now());
     input_.consume(used);
     used_bytes += used;
+    if (!is_judged && reader.has_head() && !reader.refusal()) {
+      is_judged = true;
+      if (auto refusal = host_.door.judge(reader.request(), reader.done(), seat_)) {
+        reader.refuse(std::move(*refusal));
+      }
+    }
     if (reader.done()) {
       break;
     }
@@ -199,16 +258,20 @@ inline asio::awaitable<bool> connection::send_reply(reply_framer& framer) {
   // `||` waits on for its other side when one throws, so this side must return.
   try {
     while (true) {
-      const reply_part part = exchange_->poll();
+      reply_part part = exchange_->poll();
       if (part.empty()) {
         set_deadline(never);
         wakeup_.expires_at(exchange_->next_poll());
         co_await wakeup_.async_wait(with_error_code);
         continue;
       }
+      if (part.head) {
+        complete_head(*part.head, framer);
+      }
       const std::string bytes = framer.frame(part);
       const bool sent = co_await send(bytes);
       if (!sent || part.last) {
+        record_->is_sent = sent;
         co_return sent;
       }
     }
@@ -217,12 +280,28 @@ inline asio::awaitable<bool> connection::send_reply(reply_framer& framer) {
   }
 }
 
+inline void connection::complete_head(reply_head& head, reply_framer& framer) {
+  record_->status = head.status;
+  if (record_->id.empty()) {
+    record_->id = random_id("req-");
+    head.headers.push_back({"X-Request-Id", record_->id});
+  }
+  // The client's next connection may reach a server that is staying.
+  if (host_.door.phase() != server_phase::serving) {
+    framer.end_connection();
+  }
+}
+
 /// A close shows only behind the bytes that came before it, so this keeps reading. What it reads
-/// stays in `input_` for the next request. More than one request's worth counts as a close.
+/// stays in `input_` for the next request. More than one request's worth counts as a close, and so
+/// does more than the bodies' budget has room for.
 inline asio::awaitable<void> connection::watch_for_close() {
+  std::shared_ptr<void> share;
   while (input_.size() <= limits_.header_bytes + limits_.body_bytes) {
-    const auto [failure, size] =
-        co_await socket_.async_read_some(input_.prepare(small_read_bytes), with_error_code);
+    if (input_.size() > limits_.header_bytes && !host_.bodies.resize(share, input_.capacity())) {
+      co_return;
+    }
+    const auto [failure, size] = co_await transport_.read_some(input_.prepare(small_read_bytes));
     input_.commit(size);
     if (failure) {
       co_return;
@@ -232,10 +311,9 @@ inline asio::awaitable<void> connection::watch_for_close() {
 
 /// Closing a socket with unread input resets it, and the client may then lose its reply.
 inline asio::awaitable<void> connection::linger() {
-  boost::system::error_code failure;
-  socket_.shutdown(asio::socket_base::shutdown_send, failure);  // NOLINT(*-unused-return-value)
+  bool open = transport_.end_sending();
   set_deadline(steady_clock::now() + linger_time);
-  for (bool open = !failure; open;) {
+  while (open) {
     input_.clear();
     open = co_await receive(large_read_bytes);
   }
@@ -245,8 +323,7 @@ inline asio::awaitable<bool> connection::receive(std::size_t max_bytes) {
   if (past_deadline()) {
     co_return false;
   }
-  const auto [failure, size] =
-      co_await socket_.async_read_some(input_.prepare(max_bytes), with_error_code);
+  const auto [failure, size] = co_await transport_.read_some(input_.prepare(max_bytes));
   input_.commit(size);
   co_return !failure;
 }
@@ -254,8 +331,7 @@ inline asio::awaitable<bool> connection::receive(std::size_t max_bytes) {
 inline asio::awaitable<bool> connection::send(std::string_view bytes) {
   while (!bytes.empty()) {
     set_deadline(steady_clock::now() + limits_.stalled_reader);
-    const auto [failure, size] =
-        co_await socket_.async_write_some(asio::buffer(bytes), with_error_code);
+    const auto [failure, size] = co_await transport_.write_some(bytes);
     if (failure) {
       co_return false;
     }
@@ -265,18 +341,14 @@ inline asio::awaitable<bool> connection::send(std::string_view bytes) {
 }
 
 inline exchange_context connection::make_context() {
-  const auto wake_now = [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) {
-      self->wakeup_.cancel();
-    }
-  };
   const auto runner_on = [](asio::thread_pool& pool) -> job_runner {
     return [&pool](std::function<void()> job) { asio::post(pool, std::move(job)); };
   };
-  return {.wake = [executor = socket_.get_executor(), wake_now] { asio::post(executor, wake_now); },
-          .run_in_background = runner_on(pools_.background),
-          .run_slow_job = runner_on(pools_.slow),
-          .run_adapter_job = runner_on(pools_.adapters)};
+  return {.wake = [&wakes = host_.wakes, weak = weak_from_this()] { wakes.push(weak); },
+          .run_in_background = runner_on(host_.pools.background),
+          .run_slow_job = runner_on(host_.pools.slow),
+          .run_adapter_job = runner_on(host_.pools.adapters),
+          .record = record_};
 }
 
 /// Every write moves the deadline. Moving it later leaves the timer alone, so that costs nothing.
@@ -296,7 +368,7 @@ inline void connection::arm_alarm() {
     }
     if (self->past_deadline()) {
       self->alarm_.expires_at(never);
-      self->socket_.cancel();
+      self->transport_.cancel();
     } else {
       self->arm_alarm();
     }

@@ -60,9 +60,14 @@ std::string error_json(const error_info& failure) {
   return to_json(classify(failure), failure.message, failure.param);
 }
 
+std::string_view error_name(const error_info& failure) {
+  const error_class kind = classify(failure);
+  return kind.code.empty() ? kind.type : kind.code;
+}
+
 reply_part error_reply(const error_info& failure) {
   reply_part reply = json_reply(error_json(failure), classify(failure).status);
-  if (failure.kind == error_kind::queue_full) {
+  if (failure.kind == error_kind::queue_full || failure.kind == error_kind::unavailable) {
     reply.head->headers.push_back({"Retry-After", "1"});
   }
   // OpenAI's clients would retry a 408, although the caller itself asked for this end, and a 409,

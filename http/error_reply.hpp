@@ -11,6 +11,9 @@ namespace troupe {
 /// OpenAI's error object.
 std::string error_json(const error_info& failure);
 
+/// Its `code`, or its `type` where it has none.
+std::string_view error_name(const error_info& failure);
+
 /// That object, with the status and the headers that tell a client whether to try again.
 reply_part error_reply(const error_info& failure);
 

@@ -17,12 +17,16 @@ private:
 class background_exchange final : public exchange {
 public:
   background_exchange(const exchange_context& context, const job_runner& run,
-                      std::function<reply_part()> work)
-      : replies_(std::make_shared<inbox<reply_part>>(context.wake)) {
+                      std::function<reply_part()> work, std::stop_source abandoned)
+      : replies_(std::make_shared<inbox<reply_part>>(context.wake)),
+        abandoned_(std::move(abandoned)) {
     work_in_background(run, replies_, std::move(work));
   }
 
-  ~background_exchange() override { replies_->close(); }
+  ~background_exchange() override {
+    replies_->close();
+    abandoned_.request_stop();
+  }
 
   reply_part poll() override {
     std::vector<reply_part> batch;
@@ -34,6 +38,7 @@ public:
 
 private:
   std::shared_ptr<inbox<reply_part>> replies_;
+  std::stop_source abandoned_;
 };
 
 }  // namespace
@@ -44,7 +49,16 @@ std::unique_ptr<exchange> reply_at_once(reply_part reply) {
 
 std::unique_ptr<exchange> reply_from_job(const exchange_context& context, const job_runner& run,
                                          std::function<reply_part()> work) {
-  return std::make_unique<background_exchange>(context, run, std::move(work));
+  return std::make_unique<background_exchange>(context, run, std::move(work),
+                                               std::stop_source(std::nostopstate));
+}
+
+std::unique_ptr<exchange> reply_from_stoppable_job(
+    const exchange_context& context, std::function<reply_part(const std::stop_token&)> work) {
+  const std::stop_source abandoned;
+  return std::make_unique<background_exchange>(
+      context, context.run_slow_job, std::bind_front(std::move(work), abandoned.get_token()),
+      abandoned);
 }
 
 }  // namespace troupe

@@ -2,11 +2,13 @@
 
 #include <functional>
 #include <memory>
+#include <stop_token>
 
 #include "base/error.hpp"
 #include "http/error_reply.hpp"
 #include "http/inbox.hpp"
 #include "http/message.hpp"
+#include "http/request_record.hpp"
 
 namespace troupe {
 
@@ -41,11 +43,17 @@ struct exchange_context {
   job_runner run_slow_job;
   /// Adapters load one at a time, and those that wait must not take the threads of other jobs.
   job_runner run_adapter_job;
+  /// The exchange adds what only it knows, on the I/O thread.
+  std::shared_ptr<request_record> record = std::make_shared<request_record>();
 };
 
 std::unique_ptr<exchange> reply_at_once(reply_part reply);
 std::unique_ptr<exchange> reply_from_job(const exchange_context& context, const job_runner& run,
                                          std::function<reply_part()> work);
+
+/// A slow job, whose token tells that nobody waits for it any more.
+std::unique_ptr<exchange> reply_from_stoppable_job(
+    const exchange_context& context, std::function<reply_part(const std::stop_token&)> work);
 
 inline std::unique_ptr<exchange> reply_from_slow_job(const exchange_context& context,
                                                      std::function<reply_part()> work) {

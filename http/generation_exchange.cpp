@@ -22,6 +22,28 @@ reply_head event_stream_head() {
                       {"X-Accel-Buffering", "no"}}};
 }
 
+void note(const stream_accepted& accepted, request_record& record) {
+  std::size_t tokens = 0;
+  for (const std::vector<token_id>& of_choice : accepted.prompt_token_ids) {
+    tokens += of_choice.size();
+  }
+  record.tokens = request_record::token_counts{
+      .prompt = static_cast<int>(tokens / accepted.choices_per_prompt)};
+}
+
+/// It counts along, because a stream that is cut off has no summary.
+void note(const choice_delta& delta, request_record& record) {
+  if (delta.summary) {
+    const token_usage& usage = delta.summary->usage;
+    const stream_timings& timings = delta.summary->timings;
+    record.tokens = request_record::token_counts{usage.prompt_tokens, usage.completion_tokens,
+                                                 usage.cached_tokens};
+    record.waited = request_record::waits{timings.queue, timings.first_token};
+  } else if (record.tokens && delta.has_token()) {
+    ++record.tokens->completion;
+  }
+}
+
 }  // namespace
 
 generation_exchange::generation_exchange(http_request request, const wire_format& format,
@@ -36,13 +58,17 @@ generation_exchange::generation_exchange(http_request request, const wire_format
       inbox_(std::make_shared<inbox<mail>>(context_.wake)) {
   work_in_background(
       context_.run_in_background, inbox_,
-      [read = format.read, body = std::move(request.body), &model = service.model(),
+      [read = format.read, body = std::move(request.body), share = std::move(request.body_share),
+       &model = service.model(),
        id = reply_id_] { return std::make_unique<generation_call>(read(body, model, id)); });
 
   listings_.push_back(registry_.emplace(reply_id_, this));
   if (const auto caller_id = find_header(request.headers, "X-Request-Id"); !caller_id.empty()) {
     listings_.push_back(registry_.emplace(caller_id, this));
     caller_has_id_ = true;
+  }
+  if (context_.record->id.empty()) {
+    context_.record->id = reply_id_;
   }
 }
 
@@ -95,6 +121,8 @@ void generation_exchange::receive(std::unique_ptr<generation_call> call) {
   } else {
     collector_ = std::get<std::shared_ptr<reply_collector>>(std::move(call->output));
   }
+  const adapter_lease& adapter = call->request.adapter;
+  context_.record->model = adapter ? adapter->name : service_.model().names.front();
   is_bulky_ = call->request.scores.is_bulky();
   call->request.arrival = arrival_;
   if (!key_tenant_.empty()) {
@@ -114,6 +142,7 @@ void generation_exchange::receive(stream_event&& event) {
 }
 
 void generation_exchange::receive(stream_accepted accepted) {
+  note(accepted, *context_.record);
   if (collector_) {
     collector_->begin(std::move(accepted));
     return;
@@ -127,6 +156,7 @@ void generation_exchange::receive(stream_accepted accepted) {
 }
 
 void generation_exchange::receive(choice_delta&& delta) {
+  note(delta, *context_.record);
   unacknowledged_ += backlog_ ? 0 : 1;
   const bool is_last = delta.summary.has_value();
   if (backlog_) {
@@ -147,6 +177,7 @@ void generation_exchange::receive(choice_delta&& delta) {
 }
 
 void generation_exchange::receive(const error_info& failure) {
+  context_.record->error = error_name(failure);
   if (!streaming_) {
     receive(error_reply(failure));
     return;

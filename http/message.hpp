@@ -29,7 +29,7 @@ struct http_request {
   bool is_http_1_0 = false;
   bool keep_alive = false;
   std::string query;  ///< What follows the `?`, still percent-encoded.
-  /// A large body's part of the memory that such bodies share. It goes with the body.
+  /// The body's part of the memory that bodies share. It goes with the body.
   std::shared_ptr<void> body_share;
   std::string key_tenant;  ///< The router sets it if the request presents an API key.
 };

@@ -45,14 +45,15 @@ opened_prefill open_prefill(std::string_view body, generation_service& service) 
 
 class prefill_exchange final : public exchange {
 public:
-  prefill_exchange(std::string body, generation_service& service, std::shared_ptr<void> place,
+  prefill_exchange(http_request request, generation_service& service, std::shared_ptr<void> place,
                    const exchange_context& context)
       : service_(service),
         place_(std::move(place)),
         run_(context.run_slow_job),
         inbox_(std::make_shared<inbox<mail>>(context.wake)) {
-    work_in_background(run_, inbox_,
-                       [body = std::move(body), &service] { return open_prefill(body, service); });
+    work_in_background(run_, inbox_, [request = std::move(request), &service] {
+      return open_prefill(request.body, service);
+    });
   }
 
   ~prefill_exchange() override { inbox_->close(); }
@@ -169,10 +170,10 @@ private:
 
 }  // namespace
 
-std::unique_ptr<exchange> reply_with_blocks(std::string body, generation_service& service,
+std::unique_ptr<exchange> reply_with_blocks(http_request request, generation_service& service,
                                             std::shared_ptr<void> place,
                                             const exchange_context& context) {
-  return std::make_unique<prefill_exchange>(std::move(body), service, std::move(place), context);
+  return std::make_unique<prefill_exchange>(std::move(request), service, std::move(place), context);
 }
 
 }  // namespace troupe

@@ -13,6 +13,9 @@ public:
 
   std::string frame(const reply_part& part);
 
+  /// Has the reply say that it is the last. It is too late for that once the head has been framed.
+  void end_connection() { keep_alive_ = false; }
+
   /// Whether another request may follow. It is final once the head has been framed.
   bool keeps_alive() const { return keep_alive_; }
 

@@ -32,9 +32,11 @@ reply_part malformed(std::string_view cause) {
 
 struct request_reader::beast_parser : http::request_parser<http::string_body> {};
 
-request_reader::request_reader(const connection_limits& limits, large_body_policy large_bodies)
+request_reader::request_reader(const connection_limits& limits, large_body_policy large_bodies,
+                               body_budget* bodies)
     : limits_(limits),
       large_bodies_(std::move(large_bodies)),
+      bodies_(bodies),
       parser_(std::make_unique<beast_parser>()) {
   parser_->header_limit(static_cast<std::uint32_t>(limits.header_bytes));
   // The limit follows from the head, and the parser stops after that.
@@ -85,7 +87,11 @@ std::size_t request_reader::feed_once(std::string_view bytes, time_point now) {
     refuse_long_head();
   } else if (failure && !needs_more) {
     refusal_ = malformed(failure.message());
-  } else if (parser_->is_done()) {
+  } else if (!in_head) {
+    // A body in chunks tells its size only by growing.
+    pay_for(parser_->get().body().capacity());
+  }
+  if (!refusal_ && parser_->is_done()) {
     request_.body = std::move(parser_->get().body());
   }
   return used;
@@ -130,7 +136,21 @@ void request_reader::admit_body() {
   if (!refusal_ && size_bytes > limits_.body_bytes) {
     refuse_long_body();
   } else if (request_.body_share) {
+    paid_bytes_ = SIZE_MAX;
     make_room(size_bytes.value_or(limits_.body_bytes));
+  } else if (!refusal_) {
+    pay_for(size_bytes.value_or(0));
+  }
+}
+
+void request_reader::pay_for(std::size_t size_bytes) {
+  if (bodies_ == nullptr || size_bytes <= paid_bytes_) {
+    return;
+  }
+  paid_bytes_ = size_bytes;
+  if (!bodies_->resize(request_.body_share, size_bytes)) {
+    refusal_ = error_reply({error_kind::queue_full,
+                            "other requests hold the memory for this body; try again shortly"});
   }
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "http/body_budget.hpp"
 #include "http/connection_limits.hpp"
 #include "http/message.hpp"
 
@@ -24,7 +25,9 @@ using large_body_policy =
 /// Parses one HTTP/1.x request from bytes as they come.
 class request_reader {
 public:
-  explicit request_reader(const connection_limits& limits, large_body_policy large_bodies = {});
+  /// A body takes its share of `bodies`, unless `large_bodies` gives it one.
+  explicit request_reader(const connection_limits& limits, large_body_policy large_bodies = {},
+                          body_budget* bodies = nullptr);
   ~request_reader();
 
   /// Returns how many of `bytes` it has used. The rest begins the next call's bytes or, once this
@@ -33,6 +36,8 @@ public:
 
   /// Whether the request is complete or refused.
   bool done() const;
+
+  bool has_head() const { return !request_.method.empty(); }
 
   /// Whether the client holds its body back until it gets a `100 Continue`.
   bool expects_continue() const;
@@ -44,6 +49,7 @@ public:
 
   /// The reply to a request that is malformed or past a limit. No other request can follow it.
   const std::optional<reply_part>& refusal() const { return refusal_; }
+  void refuse(reply_part reply) { refusal_ = std::move(reply); }
 
 private:
   struct beast_parser;
@@ -52,11 +58,14 @@ private:
   void take_head(time_point now);
   void admit_body();
   void make_room(std::size_t size_bytes);
+  void pay_for(std::size_t size_bytes);
   void refuse_long_head();
   void refuse_long_body();
 
   connection_limits limits_;
   large_body_policy large_bodies_;
+  body_budget* bodies_;
+  std::size_t paid_bytes_ = 0;
   std::unique_ptr<beast_parser> parser_;
   std::size_t head_bytes_ = 0;
   http_request request_;

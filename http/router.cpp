@@ -116,20 +116,22 @@ std::unique_ptr<exchange> delete_response(route_call& call) {
   return reply_at_once(json_reply(std::move(body)));
 }
 
-template <std::string (*Answer)(std::string_view body, const served_model& model)>
+template <std::string (*Answer)(std::string_view body, const served_model& model,
+                                const std::stop_token& abandoned)>
 std::unique_ptr<exchange> compute(route_call& call) {
-  return reply_from_slow_job(call.context,
-                             [body = std::move(call.request.body), &model = call.service.model()] {
-                               return json_reply(Answer(body, model));
-                             });
+  return reply_from_stoppable_job(
+      call.context, [request = std::move(call.request),
+                     &model = call.service.model()](const std::stop_token& abandoned) {
+        return json_reply(Answer(request.body, model, abandoned));
+      });
 }
 
 template <std::string (*Answer)(std::string_view body, generation_service& service)>
 std::unique_ptr<exchange> change_adapters(route_call& call) {
   return reply_from_job(call.context, call.context.run_adapter_job,
-                        [body = std::move(call.request.body), &service = call.service] {
+                        [request = std::move(call.request), &service = call.service] {
                           return whole_reply(200, "text/plain; charset=utf-8",
-                                             Answer(body, service));
+                                             Answer(request.body, service));
                         });
 }
 
@@ -188,8 +190,7 @@ std::unique_ptr<exchange> read_for_peer(route_call& call) {
     throw error(error_kind::queue_full,
                 fmt::format("{} prefills are open already; try again shortly", max_open_prefills));
   }
-  return reply_with_blocks(std::move(call.request.body), call.service, std::move(place),
-                           call.context);
+  return reply_with_blocks(std::move(call.request), call.service, std::move(place), call.context);
 }
 
 struct route {
@@ -314,6 +315,11 @@ std::unique_ptr<exchange> router::refuse(const http_request& head, reply_part re
     refusal.body = anthropic_error_json(refusal);
   }
   return reply_at_once(std::move(refusal));
+}
+
+bool router::is_open_to_all(const http_request& head) {
+  const route* const found = find_route(head);
+  return found != nullptr && !found->needs_key;
 }
 
 body_allowance router::allow_large_body(const http_request& head,

@@ -23,6 +23,9 @@ public:
   /// For a request that could not be read in full, and so cannot begin.
   static std::unique_ptr<exchange> refuse(const http_request& head, reply_part refusal);
 
+  /// Whether the request's route needs no key.
+  static bool is_open_to_all(const http_request& head);
+
   /// A `large_body_policy`: only an import, from a caller who may make one, gets more room.
   body_allowance allow_large_body(const http_request& head, std::optional<std::size_t> size_bytes);
 

@@ -1,10 +1,12 @@
 #include "http/server.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 #include <unordered_set>
+#include <utility>
 
 #include "base/excerpt.hpp"
 #include "base/log.hpp"
@@ -51,6 +53,26 @@ tcp::acceptor listen_on(asio::io_context& io, const server_options& options) {
   }
 }
 
+std::size_t max_busy_connections(const server_options& options, const connection_limits& limits) {
+  constexpr std::size_t usual = 32768;
+  // For the model's files, the tiers, and the connections that this server makes itself.
+  constexpr std::size_t other_descriptors = 128;
+  rlimit files{};
+  const std::size_t descriptors = getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur : SIZE_MAX;
+  const std::size_t room =
+      descriptors - std::min(other_descriptors + limits.spare_connections, descriptors / 2);
+  if (!options.max_connections) {
+    return std::min(usual, room);
+  }
+  if (std::cmp_greater(*options.max_connections, room)) {
+    throw error(
+        fmt::format("--max-connections is {}, but the limit of {} open files leaves room for {}; "
+                    "raise `ulimit -Hn`",
+                    *options.max_connections, descriptors, room));
+  }
+  return *options.max_connections;
+}
+
 void log_failure(const std::exception_ptr& failure) {
   try {
     if (failure) {
@@ -66,9 +88,12 @@ void log_failure(const std::exception_ptr& failure) {
 class http_server::listener {
 public:
   listener(server_options options, const connection_limits& limits)
-      : limits_(limits),
-        access_(options.api_keys, std::move(options.allowed_origins)),
-        acceptor_(listen_on(io_, options)),
+      : options_(std::move(options)),
+        limits_(limits),
+        access_(options_.api_keys, options_.allowed_origins, options_.cors),
+        tls_(options_.tls.is_on() ? std::make_unique<tls_context>(options_.tls) : nullptr),
+        table_(max_busy_connections(options_, limits_), limits_.spare_connections),
+        acceptor_(listen_on(io_, options_)),
         port_(acceptor_.local_endpoint().port()) {}
 
   std::uint16_t port() const { return port_; }
@@ -76,21 +101,25 @@ public:
   void run(generation_service& service) {
     router routes(service, access_);
     job_pools pools;
-    asio::co_spawn(io_, accept_clients(routes, pools), log_failure);
+    request_log log(options_.request_log);
+    body_budget bodies(limits_.all_bodies_bytes);
+    const connection_host host{routes, pools,  limits_, tls_.get(), door_,
+                               table_, bodies, wakes_,  log};
+    asio::co_spawn(io_, accept_clients(host), log_failure);
     io_.run();
+    if (ended_requests_ > 0) {
+      log_warning(fmt::format("stopping has cut off {} open requests", ended_requests_));
+    }
   }
 
+  void drain() { asio::co_spawn(io_, wind_down(), log_failure); }
+
   void stop() {
-    asio::post(io_, [this] {
-      acceptor_.close();
-      for (const auto& client : connections_) {
-        client->stop();
-      }
-    });
+    asio::post(io_, [this] { close_all(); });
   }
 
 private:
-  asio::awaitable<void> accept_clients(router& routes, job_pools& pools) {
+  asio::awaitable<void> accept_clients(const connection_host& host) {
     asio::steady_timer pause(io_);
     bool was_failing = false;
     while (acceptor_.is_open()) {
@@ -108,8 +137,7 @@ private:
         pause.expires_after(accept_retry_delay);
         co_await pause.async_wait(with_error_code);
       } else {
-        socket.set_option(tcp::no_delay(true), failure);  // NOLINT(*-unused-return-value)
-        start(std::make_shared<connection>(std::move(socket), routes, pools, limits_));
+        start(std::make_shared<connection>(std::move(socket), host));
       }
     }
   }
@@ -122,11 +150,51 @@ private:
     });
   }
 
+  /// The port stays open to the end: a refusal that says to try again is better than a reset.
+  asio::awaitable<void> wind_down() {
+    if (door_.phase() != server_phase::serving) {
+      co_return;
+    }
+    door_.enter(server_phase::leaving);
+    if (acceptor_.is_open() && options_.shutdown.delay > duration::zero()) {
+      shutdown_timer_.expires_after(options_.shutdown.delay);
+      co_await shutdown_timer_.async_wait(with_error_code);
+    }
+    door_.enter(server_phase::draining);
+    if (acceptor_.is_open() && table_.busy() > 0) {
+      table_.when_none_is_busy([this] { shutdown_timer_.cancel(); });
+      shutdown_timer_.expires_after(options_.shutdown.timeout);
+      co_await shutdown_timer_.async_wait(with_error_code);
+    }
+    close_all();
+  }
+
+  void close_all() {
+    if (!acceptor_.is_open()) {
+      return;
+    }
+    acceptor_.close();
+    door_.enter(server_phase::draining);
+    shutdown_timer_.cancel();
+    ended_requests_ = table_.busy();
+    for (const auto& client : connections_) {
+      client->stop();
+    }
+  }
+
+  server_options options_;
   connection_limits limits_;
   access_policy access_;
+  std::unique_ptr<tls_context> tls_;
+  connection_table table_;
+  admission door_{access_, table_};
   asio::io_context io_{1};
+  wake_queue<connection> wakes_{
+      [this](std::function<void()> job) { asio::post(io_, std::move(job)); }};
   tcp::acceptor acceptor_;
   std::uint16_t port_;
+  asio::steady_timer shutdown_timer_{io_};
+  std::size_t ended_requests_ = 0;
   std::unordered_set<std::shared_ptr<connection>> connections_;
 };
 
@@ -141,6 +209,10 @@ std::uint16_t http_server::port() const {
 
 void http_server::run(generation_service& service) {
   listener_->run(service);
+}
+
+void http_server::drain() {
+  listener_->drain();
 }
 
 void http_server::stop() {

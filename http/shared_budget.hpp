@@ -12,9 +12,9 @@ public:
   explicit shared_budget(std::size_t amount)
       : free_(std::make_shared<std::atomic<std::size_t>>(amount)) {}
 
-  /// Null if less is free. The share returns when its last copy is gone.
-  std::shared_ptr<void> take(std::size_t amount) {
-    if (amount > *free_) {
+  /// Null unless `to_leave` stays free after it. The share returns when its last copy is gone.
+  std::shared_ptr<void> take(std::size_t amount, std::size_t to_leave = 0) {
+    if (amount + to_leave > *free_) {
       return nullptr;
     }
     *free_ -= amount;

@@ -239,11 +239,13 @@ generation_call read_message_request(std::string_view body, const served_model& 
   return {std::move(request), make_message_collector(std::move(options))};
 }
 
-std::string answer_count_tokens(std::string_view body, const served_model& model) {
+std::string answer_count_tokens(std::string_view body, const served_model& model,
+                                const std::stop_token& abandoned) {
   const json_document document(body);
   const generation_request request = read_generation(document.root(), model);
-  return fmt::format(R"({{"input_tokens":{}}})",
-                     encode_prompt(model, request.prompts.front(), request.encoding).size());
+  return fmt::format(
+      R"({{"input_tokens":{}}})",
+      encode_prompt(model, request.prompts.front(), request.encoding, abandoned).size());
 }
 
 }  // namespace troupe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,8 @@ generation_call read_message_request(std::string_view body, const served_model& 
                                      const std::string& reply_id);
 
 /// Turns a request's body into its reply's, or throws `error`.
-std::string answer_count_tokens(std::string_view body, const served_model& model);
+std::string answer_count_tokens(std::string_view body, const served_model& model,
+                                const std::stop_token& abandoned);
 
 inline const wire_format messages_format{"msg_", read_message_request};
 

@@ -29,14 +29,15 @@ prompt read_text_or_conversation(const field& request) {
 
 }  // namespace
 
-std::string answer_tokenize(std::string_view body, const served_model& model) {
+std::string answer_tokenize(std::string_view body, const served_model& model,
+                            const std::stop_token& abandoned) {
   const json_document document(body);
   const field& request = document.root();
   check_requested_model(request, model);
   refuse_unsupported_fields(request);
   refuse_completion_fields(request);
-  const std::vector<token_id> tokens =
-      encode_prompt(model, read_text_or_conversation(request), read_prompt_options(request));
+  const std::vector<token_id> tokens = encode_prompt(model, read_text_or_conversation(request),
+                                                     read_prompt_options(request), abandoned);
 
   std::string out;
   json_writer writer(out);
@@ -46,7 +47,8 @@ std::string answer_tokenize(std::string_view body, const served_model& model) {
   return out;
 }
 
-std::string answer_detokenize(std::string_view body, const served_model& model) {
+std::string answer_detokenize(std::string_view body, const served_model& model,
+                              const std::stop_token& /*abandoned*/) {
   const json_document document(body);
   const field& request = document.root();
   check_requested_model(request, model);

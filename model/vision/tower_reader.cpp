@@ -7,6 +7,7 @@
 #include "image/image_file.hpp"
 #include "model/hub/content_hash.hpp"
 #include "model/vision/feature_cache.hpp"
+#include "model/vision/held_features.hpp"
 #include "model/vision/image_urls.hpp"
 #include "model/vision/vision_tower.hpp"
 
@@ -27,7 +28,9 @@ public:
       : setup_(std::move(setup)),
         tiling_(spec.pieces),
         settings_digest_(digest_of(features_version, tiling_.summary())),
+        token_bytes_(spec.connector.back().outputs * sizeof(float)),
         cache_(setup_.cache_bytes),
+        held_(setup_.held_bytes),
         tower_(std::move(device), spec, sources) {}
 
   const image_settings& settings() const override { return setup_.settings; }
@@ -55,11 +58,12 @@ public:
     }
     if (features != nullptr) {
       ++found_;
-      return features;
+      return held_.hold(features);
     }
+    held_.check_room(image.pieces.size() * image.pieces.front().tokens() * token_bytes_);
     features = compute(image.file, stop);
     cache_.add(key, features);
-    return features;
+    return held_.hold(features);
   }
 
 private:
@@ -76,7 +80,9 @@ private:
   tower_reader_setup setup_;
   tiling tiling_;
   std::string settings_digest_;
+  std::size_t token_bytes_;
   feature_cache cache_;
+  held_features held_;
   std::atomic<std::int64_t> asked_ = 0;
   std::atomic<std::int64_t> found_ = 0;
   std::mutex tower_mutex_;  ///< It also keeps all but one image undecoded.

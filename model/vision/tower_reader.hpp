@@ -16,6 +16,7 @@ struct tower_reader_setup {
   std::string image_token_text;
   std::vector<std::string> allowed_domains;
   std::size_t cache_bytes = 0;
+  std::size_t held_bytes = 0;  ///< For the features of all unfinished requests.
 };
 
 /// Loads the tower. It encodes one image at a time, while others are fetched or found in its cache.

@@ -1,12 +1,15 @@
 """Images are fetched only from the hosts that the operator allows."""
 
+import http.client
+import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import pytest
 
-from server import refusal, serve
+from server import PATIENCE_S, refusal, serve
 from vision_models import data_url, image_bytes, write_qwen
 
 PICTURE = image_bytes("plain.png")
@@ -79,6 +82,22 @@ def test_a_url_is_refused_with_the_cause(server, site, url, words):
     message = ask(server, url.replace("PORT", str(site.server_port)))["error"]["message"]
     assert words in message and "secret" not in message
     assert all(host.startswith("127.0.0.1:") for host in site.visits)
+
+
+def test_a_client_that_leaves_ends_the_fetch_for_its_count_of_tokens(server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(PATIENCE_S)
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/picture"
+        content = [{"type": "image_url", "image_url": {"url": url}}]
+        client = http.client.HTTPConnection("127.0.0.1", server.port)
+        body = {"messages": [{"role": "user", "content": content}]}
+        client.request("POST", "/tokenize", json.dumps(body))
+        fetch, _ = silent.accept()
+        client.close()
+        # By itself, the fetch would give up after 10 s.
+        fetch.settimeout(7)
+        with fetch, fetch.makefile("rb") as received:
+            assert received.read().startswith(b"GET /picture")
 
 
 @pytest.mark.variant

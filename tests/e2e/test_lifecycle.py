@@ -164,6 +164,10 @@ def test_a_reader_that_stops_holds_up_nobody_and_misses_nothing(server):
 
 
 def test_sigterm_ends_the_server_cleanly_while_it_works(folder):
-    with serve(folder) as server, unread(server, stream=True, **ENDLESS), unread(server, **ENDLESS):
+    with (
+        serve(folder, "--shutdown-timeout", 0) as server,
+        unread(server, stream=True, **ENDLESS),
+        unread(server, **ENDLESS),
+    ):
         assert eventually(lambda: count(server, "running") + count(server, "waiting") == 2)
         stop(server)

@@ -195,7 +195,7 @@ def test_cancellations_and_preemptions_keep_the_ranks_in_step(folder_of):
 
 
 def test_replicas_that_step_together_stop_in_the_middle(folder_of):
-    name, *flags = LAYOUTS["experts on four replicas"]
+    name, *flags = *LAYOUTS["experts on four replicas"], "--shutdown-timeout", 0
     for _ in range(4):
         with (
             serve(folder_of(name), *flags, "--distributed-timeout-seconds", 9999) as server,

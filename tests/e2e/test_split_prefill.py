@@ -316,8 +316,8 @@ def test_servers_whose_caches_are_full_change_no_bit(tiny_folder, tiny):
 @pytest.mark.parametrize("side", ["reader", "writer"])
 def test_either_server_stops_cleanly_in_the_middle(serve_slowly, side):
     with (
-        serve_slowly() as there,
-        serve_slowly("--prefill-url", there.url) as here,
+        serve_slowly("--shutdown-timeout", 0) as there,
+        serve_slowly("--shutdown-timeout", 0, "--prefill-url", there.url) as here,
         here.stream(prompt=ENDLESS_PROMPT, max_tokens=1),
     ):
         assert eventually(lambda: there.metric(COMPUTED) > 0)

@@ -216,7 +216,8 @@ TEST_CASE("a failure before acceptance has its own status, even for a stream") {
     CHECK(error_member(reply, "message") == R"("the cause")");
     CHECK(error_member(reply, "param") == R"("prompt")");
     CHECK(find_header(reply.head->headers, "x-should-retry") == expected.should_retry);
-    CHECK(find_header(reply.head->headers, "Retry-After") == (expected.status == 429 ? "1" : ""));
+    const bool is_passing = expected.status == 429 || expected.status == 503;
+    CHECK(find_header(reply.head->headers, "Retry-After") == (is_passing ? "1" : ""));
   }
 }
 

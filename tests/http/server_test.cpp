@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <cstdlib>
 #include <thread>
 
 #include "http/request_reader.hpp"
 #include "tests/http/fake_service.hpp"
 #include "tests/http/loopback_client.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace troupe::test {
 namespace {
@@ -50,8 +52,9 @@ bool answers_health(loopback_client& client) {
 
 class running_server {
 public:
-  explicit running_server(fake_service& service, const connection_limits& limits = {})
-      : server_({.port = 0}, limits), thread_([this, &service] { server_.run(service); }) {}
+  explicit running_server(fake_service& service, const connection_limits& limits = {},
+                          server_options options = {.port = 0})
+      : server_(std::move(options), limits), thread_([this, &service] { server_.run(service); }) {}
 
   ~running_server() {
     server_.stop();
@@ -255,6 +258,98 @@ TEST_CASE("idle clients, slow senders and stalled readers are let go") {
     flood(service.stream(0));
     CHECK(is_dropped(service.stream(0)));
   }
+}
+
+TEST_CASE("a client that never finishes TLS's handshake is let go") {
+  const scratch_folder folder;
+  const std::filesystem::path both = folder.path() / "both.pem";
+  const std::string make = fmt::format(
+      "openssl req -x509 -nodes -newkey ed25519 -subj /CN=a -keyout - >'{}' 2>/dev/null",
+      both.string());
+  REQUIRE(std::system(make.c_str()) == 0);  // NOLINT(bugprone-command-processor)
+  fake_service service;
+  const running_server server(service, {.handshake = 50ms}, {.port = 0, .tls = {both}});
+  loopback_client client(server.port());
+  client.send(GENERATE(std::string_view(), std::string_view("\x16\x03\x01")));
+  CHECK(client.read_to_close().empty());
+}
+
+TEST_CASE("past the limit of connections a request gets 503, and probes are still answered") {
+  fake_service service;
+  const running_server server(service, {}, {.port = 0, .max_connections = 1});
+  loopback_client first(server.port());
+  first.send(completion(whole));
+  const fake_stream& stream = service.stream(0);
+  loopback_client second(server.port());
+  CHECK(answers_health(second));
+  second.send(completion(whole));
+  const received_reply refusal = second.read_reply();
+  CHECK(refusal.status == 503);
+  CHECK_THAT(refusal.head, mentions("Retry-After: 1") && mentions("Connection: close"));
+  CHECK_THAT(refusal.body, mentions("--max-connections"));
+
+  stream.accept();
+  stream.finish("x");
+  CHECK(first.read_reply().status == 200);
+  CHECK(answers_health(first));
+  loopback_client third(server.port());
+  third.send("GET /v1/models HTTP/1.1\r\n\r\n");
+  CHECK(third.read_reply().status == 200);
+}
+
+TEST_CASE("a newcomer takes the place of the longest idle connection, never of a busy one") {
+  fake_service service;
+  const running_server server(service, {.spare_connections = 2}, {.port = 0, .max_connections = 1});
+  loopback_client busy(server.port());
+  busy.send(completion(whole));
+  const fake_stream& stream = service.stream(0);
+  loopback_client used_lately(server.port());
+  loopback_client idle(server.port());
+  CHECK(answers_health(idle));
+  CHECK(answers_health(used_lately));
+  CHECK(answers_health(used_lately));
+
+  loopback_client newcomer(server.port());
+  CHECK(answers_health(newcomer));
+  CHECK(idle.read_to_close().empty());
+  CHECK(answers_health(used_lately));
+  CHECK_FALSE(stream.dropped);
+}
+
+TEST_CASE("bodies share a budget, whose end is kept for small ones") {
+  constexpr std::size_t large_bytes = 600'000;
+  const std::string large = std::string(whole) + std::string(large_bytes - whole.size(), ' ');
+  const std::string head = fmt::format(
+      "POST /tokenize HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n", large_bytes);
+  fake_service service;
+  const running_server server(service, {.all_bodies_bytes = 4 * large_bytes / 3 + 100});
+  const auto status_of = [&](std::string_view bytes) {
+    loopback_client client(server.port());
+    client.send(bytes);
+    return client.read_reply().status;
+  };
+  const auto in_a_chunk = [](std::string_view body) {
+    return fmt::format("{}{:x}\r\n{}\r\n0\r\n\r\n", chunked_head, body.size(), body);
+  };
+  loopback_client holder(server.port());
+  holder.send(head);
+  REQUIRE_THAT(holder.read_through("\r\n\r\n"), mentions("100 Continue"));
+  CHECK(status_of(head) == 429);
+  CHECK(status_of(in_a_chunk(large.substr(0, 100'000))) == 429);
+  CHECK(status_of(in_a_chunk(large.substr(0, 10'000))) == 200);
+
+  holder.send(large);
+  CHECK(holder.read_reply().status == 200);
+  CHECK(eventually([&] { return status_of(in_a_chunk(large.substr(0, 100'000))) == 200; }));
+}
+
+TEST_CASE("a request without the key is refused before its body") {
+  fake_service service;
+  const running_server server(service, {}, {.port = 0, .api_keys = {"sesame"}});
+  loopback_client client(server.port());
+  client.send(GENERATE("POST /tokenize", "GET /health"));
+  client.send(" HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n");
+  CHECK(client.read_reply().status == 401);
 }
 
 TEST_CASE("stopping ends every request, and a sink may outlive the server") {
