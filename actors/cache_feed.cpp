@@ -4,16 +4,18 @@
 #include <caf/send.hpp>
 
 #include "actors/blocking_request.hpp"
+#include "cache/kv_secret.hpp"
 
 namespace troupe {
 
 cache_feed::cache_feed(const replica_list& replicas, const cache_settings& settings,
                        const prefill_request& request)
     : replicas_(replicas),
-      here_(settings, {request.salt}, request.tokens),
+      here_(settings, {.salt = request.salt, .owner = request.owner}, request.tokens),
       on_wire_({.block_tokens = settings.block_tokens, .model_fingerprint = request.fingerprint},
                {request.salt}, request.tokens),
-      next_block_(request.first_block) {}
+      next_block_(request.first_block),
+      secret_(request.secret) {}
 
 feed_piece cache_feed::next(std::size_t max_bytes) {
   feed_piece nothing;
@@ -58,8 +60,13 @@ void cache_feed::append_frame(block_access& device, block_id block, std::string&
   const block_record record =
       block_record::seal(on_wire_.name_of(next_block_++), device.block_bytes(),
                          [&](std::span<std::byte> into) { device.read_block(block, into); });
-  frames += block_frame;
-  frames.append(reinterpret_cast<const char*>(record.bytes().data()), record.bytes().size());
+  const std::string_view bytes(reinterpret_cast<const char*>(record.bytes().data()),
+                               record.bytes().size());
+  frames += secret_.empty() ? block_frame : signed_frame;
+  frames += bytes;
+  if (!secret_.empty()) {
+    frames += sign(secret_, signed_kind::record, bytes);
+  }
 }
 
 }  // namespace troupe

@@ -27,6 +27,7 @@ private:
   /// Names on the wire always cover the model's files, and those here only if a tier needs that.
   named_tokens on_wire_;
   int next_block_;
+  std::string secret_;
 };
 
 }  // namespace troupe

@@ -6,6 +6,7 @@
 #include <caf/send.hpp>
 
 #include "actors/blocking_request.hpp"
+#include "cache/owned_id.hpp"
 
 namespace troupe {
 namespace {
@@ -86,7 +87,7 @@ context_info context_client::fork(const std::string& id, const context_label& co
     show(id);  // That there is no origin comes first.
     throw error(error_kind::conflict,
                 fmt::format("there is a context '{}' already, or it is being made; delete it first",
-                            copy.id),
+                            without_owner(copy.id)),
                 "id");
   }
   return command_contexts(replicas_[home], {.verb = context_verb::fork, .id = id, .label = copy})

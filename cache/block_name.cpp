@@ -53,6 +53,13 @@ block_name name_with_image(const block_name& parent, int position, std::string_v
   return sha256(bytes);
 }
 
+block_name owned_name(const block_name& parent, std::string_view owner) {
+  std::string bytes = "O";
+  bytes.append(parent.begin(), parent.end());
+  append_text(bytes, owner);
+  return sha256(bytes);
+}
+
 block_name child_name(const block_name& parent, std::span<const token_id> tokens) {
   std::string bytes = "B";
   bytes.append(parent.begin(), parent.end());

@@ -22,6 +22,9 @@ block_name adapted_name(const block_name& root, std::string_view adapter);
 /// Takes the place of `parent` for a block in which an image begins.
 block_name name_with_image(const block_name& parent, int position, std::string_view digest);
 
+/// Takes the place of `parent` for the first block that belongs to an API key.
+block_name owned_name(const block_name& parent, std::string_view owner);
+
 block_name child_name(const block_name& parent, std::span<const token_id> tokens);
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/assert.hpp"
+#include "cache/prefill/wire.hpp"
 
 namespace troupe {
 namespace {
@@ -184,7 +185,7 @@ cache_manager::claim cache_manager::match(const claim_request& request) const {
                .stays_whole = (request.is_kept || contexts_.lacks_kv(request.context)) &&
                               std::ssize(request.tokens) <=
                                   std::int64_t{settings_.context_blocks} * settings_.block_tokens,
-               .salt = scope.salt,
+               .salt = salt_on_wire(scope),
                // Another server would compute other KV than a private scope may hold.
                .least_split_tokens = scope.private_name.empty() ? least_split_tokens(request) : 0,
                .priority = request.priority};
@@ -210,8 +211,16 @@ cache_manager::claim cache_manager::match(const claim_request& request) const {
 /// The best that the tree has for the claim's first block that is not full.
 prefix_tree::match cache_manager::find_beginning(const claim& held) const {
   const int index = held.sealed_length / settings_.block_tokens;
-  return ledger_.tree().find(held.text.parent_of(index),
-                             held.text.tokens_of(index, held.reusable_length));
+  const prefix_tree::match own = ledger_.tree().find(
+      held.text.parent_of(index), held.text.tokens_of(index, held.reusable_length));
+  const int unowned = std::min(held.text.unowned_tokens(), held.reusable_length);
+  if (unowned / settings_.block_tokens != index || unowned % settings_.block_tokens <= own.tokens) {
+    return own;
+  }
+  prefix_tree::match common =
+      ledger_.tree().find(held.text.unowned_parent_of(index), held.text.tokens_of(index, unowned));
+  common.held_tokens = 0;  // It is there for all, so it may be copied but not written on.
+  return common.tokens > own.tokens ? common : own;
 }
 
 std::optional<claim_deferral> cache_manager::find_leader(sequence_id sequence,

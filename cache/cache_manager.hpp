@@ -59,7 +59,7 @@ private:
     bool stays_whole = false;  ///< For a context, as long as one could have all its blocks.
     int sealed_length = 0;
     std::optional<block_id> copy_source;
-    std::string salt;
+    std::string salt;  ///< For the prefill server.
     /// It goes to the prefill server if it lacks this many tokens. It is 0 once it is ready.
     int least_split_tokens = 0;
     int loaded_tokens = 0;

@@ -76,6 +76,11 @@ void cache_manager::begin_round(sequence_id sequence, claim& held, load_source s
     return;
   }
   const auto tokens = held.text.all().first(end * settings_.block_tokens);
+  // The other server knows an owner only by the salt, and so has other names for its blocks.
+  const named_tokens on_wire(settings_, {held.salt}, tokens);
+  for (int index = first; index < end; ++index) {
+    order.blocks[index - first].name = on_wire.name_of(index);
+  }
   effects_.transfers.prefills.push_back({.load = std::move(order),
                                          .salt = held.salt,
                                          .tokens = {tokens.begin(), tokens.end()},

@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "base/excerpt.hpp"
 #include "cache/named_tokens.hpp"
+#include "cache/owned_id.hpp"
 #include "cache/window_ring.hpp"
 
 namespace troupe {
@@ -74,7 +75,7 @@ commit_result context_table::commit(const context_commit& order, context_snapsho
       throw error(error_kind::conflict,
                   fmt::format("the context '{}' has changed since this request began, so nothing "
                               "was appended; append one request at a time, or fork it",
-                              excerpt(id)),
+                              excerpt(without_owner(id))),
                   "context");
     }
   } catch (const error& failure) {
@@ -127,7 +128,7 @@ const context_snapshot& context_table::unchanged(const std::string& id, std::uin
   if (state.revision != revision) {
     throw error(error_kind::conflict,
                 fmt::format("the window '{}' has changed while this request waited; send it again",
-                            excerpt(id)),
+                            excerpt(without_owner(id))),
                 "context");
   }
   return state;
@@ -216,9 +217,10 @@ void context_table::run(context_command& command, context_reply& reply) {
 context_table::context& context_table::find(const std::string& id) {
   const auto found = contexts_.find(id);
   if (found == contexts_.end()) {
-    throw error(error_kind::not_found,
-                fmt::format("there is no context '{}'; it may have expired", excerpt(id)),
-                "context");
+    throw error(
+        error_kind::not_found,
+        fmt::format("there is no context '{}'; it may have expired", excerpt(without_owner(id))),
+        "context");
   }
   return found->second;
 }
@@ -231,8 +233,10 @@ context_info context_table::describe(const std::string& id) const {
 
 void context_table::check_id_is_free(const std::string& id) const {
   if (contexts_.contains(id)) {
-    throw error(error_kind::conflict,
-                fmt::format("there is a context '{}' already; delete it first", excerpt(id)), "id");
+    throw error(
+        error_kind::conflict,
+        fmt::format("there is a context '{}' already; delete it first", excerpt(without_owner(id))),
+        "id");
   }
   if (is_full()) {
     throw error(error_kind::context_length,

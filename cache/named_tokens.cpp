@@ -10,6 +10,8 @@ named_tokens::named_tokens(const cache_settings& settings, const cache_scope& sc
                            std::span<const token_id> tokens)
     : block_tokens_(settings.block_tokens),
       images_(scope.images),
+      owner_(scope.owner),
+      unowned_tokens_(scope.unowned_tokens),
       names_{scope.private_name.empty() ? root_name(settings.model_fingerprint, scope.salt)
                                         : root_name("private", scope.private_name)} {
   if (!scope.adapter.empty()) {
@@ -27,6 +29,12 @@ void named_tokens::append(std::span<const token_id> tokens) {
 }
 
 block_name named_tokens::parent_of(int index) const {
+  const block_name parent = unowned_parent_of(index);
+  const bool is_first_owned = !owner_.empty() && index == unowned_tokens_ / block_tokens_;
+  return is_first_owned ? owned_name(parent, owner_) : parent;
+}
+
+block_name named_tokens::unowned_parent_of(int index) const {
   block_name parent = names_.at(index);
   for (const auto& [position, digest] : images_) {
     if (position / block_tokens_ == index) {

@@ -22,6 +22,9 @@ public:
   int full_blocks() const { return size() / block_tokens_; }
 
   block_name parent_of(int index) const;
+  /// The parent that a block has in a scope without an owner, up to the one with `unowned_tokens`.
+  block_name unowned_parent_of(int index) const;
+  int unowned_tokens() const { return unowned_tokens_; }
   const block_name& name_of(int index) const { return names_.at(index + 1); }
 
   /// Those of a block that are among the sequence's first `length`.
@@ -31,6 +34,8 @@ private:
   int block_tokens_;
   std::vector<token_id> tokens_;
   std::vector<image_mark> images_;
+  std::string owner_;
+  int unowned_tokens_;
   std::vector<block_name> names_;  ///< The root's comes first.
 };
 

@@ -27,7 +27,9 @@ adapter_limits adapter_options::limits() const {
 adapter_module parse_adapter_module(const std::string& text) {
   if (text.starts_with('{')) {
     const json_document given(text, "--lora-modules");
-    return {given.root()["name"].text(), given.root()["path"].text()};
+    const field base = given.root()["base_model_name"];
+    return {given.root()["name"].text(), given.root()["path"].text(),
+            base.is_text() ? base.text() : ""};
   }
   const std::size_t sign = text.find('=');
   if (sign == std::string::npos) {
@@ -63,7 +65,7 @@ adapter_plan plan_adapters(const adapter_options& options, const model_spec& spe
                      .limits = options.limits(),
                      .most_named = options.most_named(),
                      .folder = options.folder}};
-  for (const auto& [name, source] : options.modules) {
+  for (const auto& [name, source, base] : options.modules) {
     try {
       const adapter_files files = find_adapter_files(locate_adapter(source));
       plan.size_bytes += peft_adapter(files, spec, options.max_rank).size_bytes();

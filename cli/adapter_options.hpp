@@ -14,6 +14,7 @@ constexpr int max_adapter_rank = 512;
 struct adapter_module {
   std::string name;
   std::string source;  ///< A folder or a Hugging Face id.
+  std::string base;    ///< The name of its model, if there are several. Empty for the first.
 };
 
 struct adapter_options {

@@ -93,8 +93,12 @@ int blocks_in(std::int64_t pages, const step_limits& steps) {
 
 }  // namespace
 
-decoder_shape plan_shape(const capacity_options& options, const model_spec& spec,
+decoder_shape plan_shape(const capacity_options& wanted, const model_spec& spec,
                          const rank_share& share, number_type weight_type, device_room device) {
+  capacity_options options = wanted;
+  if (options.models > 1 && options.max_model_len > spec.max_positions) {
+    options.max_model_len = spec.max_positions;  // The flag is meant for a longer one.
+  }
   if (options.max_model_len > spec.max_positions) {
     throw error(fmt::format("--max-model-len is {}, but the model has only {} positions; lower it",
                             *options.max_model_len, spec.max_positions));
@@ -153,21 +157,27 @@ capacity capacity_planner::fit_estimate() const {
     return fit_measurement({static_cast<std::size_t>(spare_bytes_), device_.memory.total_bytes});
   }
   // Gaps between the blocks take up to 1/32 more; see `host_kv_storage`.
-  return fit_cache(spare_bytes_ / 33 * 32, spare_bytes_ / 2);
+  const std::int64_t left_bytes =
+      std::max<std::int64_t>(0, spare_bytes_ - options_.later_weight_bytes);
+  return fit_cache(spare_bytes_ / 33 * 32, left_bytes / 2 / options_.models);
 }
 
 capacity capacity_planner::fit_measurement(memory_status warm) const {
   const auto total_bytes = static_cast<std::int64_t>(warm.total_bytes);
   const auto free_bytes = static_cast<std::int64_t>(warm.free_bytes);
   const auto taken_bytes = static_cast<std::int64_t>(device_.memory.free_bytes) - free_bytes;
-  const auto allowed_bytes =
+  const auto all_allowed_bytes =
       static_cast<std::int64_t>(options_.gpu_memory_utilization * static_cast<double>(total_bytes));
+  // Each of several models gets its weights, and an equal part of the rest.
+  const std::int64_t allowed_bytes = std::max<std::int64_t>(
+      0, options_.own_weight_bytes +
+             (all_allowed_bytes - options_.all_weight_bytes) / options_.models);
   if (!options_.kv_cache_memory_bytes && taken_bytes >= allowed_bytes) {
     throw error(fmt::format(
-        "too little GPU memory: --gpu-memory-utilization {} allows {} of {}, but the weights and "
+        "too little GPU memory: --gpu-memory-utilization {} allows {}{} of {}, but the weights and "
         "a step take {} without any KV cache; raise it, or lower --max-num-batched-tokens",
-        options_.gpu_memory_utilization, format_bytes(allowed_bytes), format_bytes(total_bytes),
-        format_bytes(taken_bytes)));
+        options_.gpu_memory_utilization, options_.models > 1 ? "this model " : "",
+        format_bytes(allowed_bytes), format_bytes(total_bytes), format_bytes(taken_bytes)));
   }
   // The driver still needs some, for graphs and for kernels that it loads late.
   const std::int64_t spare_bytes = std::max<std::int64_t>(0, free_bytes - total_bytes / 64);
@@ -178,15 +188,16 @@ capacity capacity_planner::fit_measurement(memory_status warm) const {
 capacity capacity_planner::fit_cache(std::int64_t spare_bytes, std::int64_t usual_bytes) const {
   if (options_.kv_cache_memory_bytes > spare_bytes) {
     throw error(
-        fmt::format("too little memory: --kv-cache-memory-bytes is {}, but {} is available "
+        fmt::format("too little memory: --kv-cache-memory-bytes is {}{}, but {} is available "
                     "beside the weights; lower it",
-                    format_bytes(*options_.kv_cache_memory_bytes), format_bytes(spare_bytes)));
+                    format_bytes(*options_.kv_cache_memory_bytes),
+                    options_.models > 1 ? " for each model" : "", format_bytes(spare_bytes)));
   }
   const step_limits& steps = shape_.limits;
   const int block_tokens = steps.kv.block_tokens;
   const std::int64_t budget_bytes = options_.kv_cache_memory_bytes.value_or(usual_bytes);
   const std::int64_t pages = pages_within(budget_bytes);
-  const int needed = options_.max_model_len.value_or(block_tokens);
+  const int needed = options_.max_model_len ? steps.length : block_tokens;
   if (const auto least = steps.groups.pages_of_sequence(needed, steps.rows, block_tokens);
       pages < least) {
     throw error(fmt::format(

@@ -31,7 +31,7 @@ struct capacity {
 };
 
 /// The steps that the flags give a rank. Throws `error` if they do not go with the model.
-decoder_shape plan_shape(const capacity_options& options, const model_spec& spec,
+decoder_shape plan_shape(const capacity_options& wanted, const model_spec& spec,
                          const rank_share& share, number_type weight_type, device_room device);
 
 /// Fits the flags to a rank's share and memory. What does not fit is an `error` with the numbers.

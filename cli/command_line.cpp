@@ -16,6 +16,8 @@
 #include "cli/completion.hpp"
 #include "cli/config_file.hpp"
 #include "cli/key_file.hpp"
+#include "cache/kv_secret.hpp"
+#include "cli/model_options.hpp"
 #include "cli/pooling_flags.hpp"
 #include "cli/server_flags.hpp"
 #include "cli/sizes.hpp"
@@ -88,8 +90,8 @@ void add_number_type(CLI::App& app, const char* flag, std::optional<number_type>
 }
 
 void add_model_flags(CLI::App& serve, serve_options& options) {
-  serve.add_option("MODEL,--model", options.model.name,
-                   "A Hugging Face id, a folder, a GGUF file or REPO:QUANT");
+  serve.add_option("MODEL,--model", options.models,
+                   "A Hugging Face id, a folder, a GGUF file or REPO:QUANT; or several");
   serve.add_option("--revision", options.model.revision, "A branch, tag or commit [main]");
   serve.add_option("--served-model-name", options.served_names, "Names for clients to use [MODEL]");
   serve.add_option("--chat-template", options.chat_template,
@@ -279,6 +281,8 @@ void add_reuse_flags(CLI::App& serve, serve_options& options) {
   add_size(serve, "--kv-store-bytes", tiers.store_bytes,
            fmt::format("The store's limit [{}]", format_bytes(tiers.store_bytes)))
       ->needs(store);
+  add_place(serve, "--kv-secret", "SECRET", options.server.kv_secret,
+            "Signs the KV that servers exchange [$TROUPE_KV_SECRET]");
   add_place(serve, "--contexts", "FILE", options.contexts_file,
             "A JSON list of contexts to make at the start");
 }
@@ -416,8 +420,21 @@ void complete_prefill(serve_options& options) {
   }
 }
 
+void complete_kv_secret(serve_options& options) {
+  std::string& secret = options.server.kv_secret;
+  if (const char* given = std::getenv("TROUPE_KV_SECRET"); secret.empty() && given != nullptr) {
+    secret = given;
+  }
+  if (!secret.empty() && secret.size() < least_secret_bytes) {
+    throw error(fmt::format(
+        "--kv-secret or TROUPE_KV_SECRET has fewer than {} bytes; 'openssl rand -hex 32' makes one",
+        least_secret_bytes));
+  }
+  options.tiers.store_secret = options.prefill.secret = secret;
+}
+
 void complete(serve_options& options) {
-  if (options.model.name.empty()) {
+  if (options.models.empty() || options.models.front().empty()) {
     throw error(
         "no model was given; try 'troupe serve MODEL' with a Hugging Face id or a folder, before "
         "any flag that takes a list");
@@ -439,9 +456,12 @@ void complete(serve_options& options) {
   if (!options.prefill.url.empty()) {
     complete_prefill(options);
   }
+  complete_kv_secret(options);
+  options.model.name = options.models.front();
   if (options.served_names.empty()) {
-    options.served_names = {options.model.name};
+    options.served_names = options.models;
   }
+  check_models(options);
   check_image_options(options.images);
   check_adapter_options(options.adapters, options.served_names);
   options.capacity.adapters = options.adapters.limits();

@@ -5,6 +5,7 @@
 #include <future>
 #include <set>
 
+#include "actors/generation_service.hpp"
 #include "base/file.hpp"
 #include "base/log.hpp"
 #include "cache/context_table.hpp"
@@ -52,10 +53,13 @@ named_contexts::named_contexts(std::filesystem::path file,
   }
 }
 
-void named_contexts::make(generation_service& service) const {
+model_set named_contexts::make(const model_set& models) const {
+  std::vector<hosted_model> filled(models.all().begin(), models.all().end());
   const auto list = json_document::of_array(text_, "contexts");
   for (const field& entry : list.root().items(context_table::max_contexts)) {
     // Only now are there adapters to name.
+    hosted_model& home = filled[&models.requested_in(entry) - models.all().data()];
+    generation_service& service = *home.service;
     const generation_request request = read_new_context(entry, service.model());
     const std::string id = request.new_context.value_or(context_label{}).id;
     if (const error_info failure = generate(service, request); !failure.message.empty()) {
@@ -64,7 +68,9 @@ void named_contexts::make(generation_service& service) const {
     }
     log_info(
         fmt::format("the context '{}' has {} tokens", id, service.contexts().show(id).info.tokens));
+    home.named_contexts.insert(id);
   }
+  return model_set(std::move(filled));
 }
 
 }  // namespace troupe

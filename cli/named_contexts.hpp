@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/generation_service.hpp"
+#include "http/model_set.hpp"
 
 namespace troupe {
 
@@ -14,8 +14,9 @@ public:
   /// Needs no model yet, so that a bad file does not cost a download. An empty path is no file.
   named_contexts(std::filesystem::path file, const std::vector<std::string>& model_names);
 
-  /// One after the other, so that each finds what it shares with the earlier ones.
-  void make(generation_service& service) const;
+  /// One after the other, so that each finds what it shares with the earlier ones. Gives the
+  /// models with their `named_contexts`.
+  model_set make(const model_set& models) const;
 
 private:
   std::filesystem::path file_;

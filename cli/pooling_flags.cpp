@@ -101,9 +101,11 @@ void check_flags_for_pooling(const serve_options& options, const model_spec& spe
   if (!spec.needs_whole_runs()) {
     return;
   }
+  // Among several models, those that pool do without tiers and the prefill server.
+  const bool is_alone = options.capacity.models == 1;
   for (const auto& [flags, is_given] :
-       {std::pair{"--kv-host-bytes, --kv-disk and --kv-store", options.tiers.any()},
-        {"--prefill-url", !options.prefill.url.empty()},
+       {std::pair{"--kv-host-bytes, --kv-disk and --kv-store", is_alone && options.tiers.any()},
+        {"--prefill-url", is_alone && !options.prefill.url.empty()},
         {"--enable-dbo", options.parallel.splits_steps.value_or(false)}}) {
     if (is_given) {
       throw error(fmt::format(

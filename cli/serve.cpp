@@ -6,12 +6,11 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "actors/runtime.hpp"
 #include "base/log.hpp"
 #include "base/time.hpp"
 #include "cache/tiers/open_tiers.hpp"
-#include "cli/model_loader.hpp"
 #include "cli/named_contexts.hpp"
+#include "cli/running_models.hpp"
 #include "cli/stop_signals.hpp"
 
 namespace troupe {
@@ -72,22 +71,19 @@ void serve(const serve_options& options) {
   // First, so that a port in use or a folder that will not do does not cost a download.
   const auto server = std::make_shared<http_server>(options.server);
   const named_contexts contexts(options.contexts_file, all_names(options));
-  tier_list tiers = open_tiers(options.tiers);
-  auto [description, model, limits, fingerprint, adapters] = load_model(options);
-  const auto service = start_runtime(
-      std::move(description), std::move(model), limits,
-      {options.shares_prefixes, std::move(tiers), std::move(fingerprint), options.prefill},
-      std::move(adapters));
-  contexts.make(*service);
+  const running_models running(options, open_tiers(options.tiers));
+  const model_set models = contexts.make(running.as_set());
 
   for (const std::string& flag : options.idle_flags) {
     log_info(fmt::format("{} is accepted and has no effect", flag));
   }
   stop_on_signals(signals, server, options.server.shutdown);
-  log_info(fmt::format("{} is ready at {} after {:.2f} s", options.served_names.front(),
-                       base_url(options.server, server->port()),
-                       to_seconds(steady_clock::now() - began)));
-  server->run(*service);
+  for (const hosted_model& each : models.all()) {
+    log_info(fmt::format("{} is ready at {} after {:.2f} s", each.service->model().names.front(),
+                         base_url(options.server, server->port()),
+                         to_seconds(steady_clock::now() - began)));
+  }
+  server->run(models);
 }
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,12 @@ struct capacity_options {
   std::optional<number_type> kv_cache_dtype;
   adapter_limits adapters;  ///< Follows from `adapter_options`.
   int draft_tokens = 0;     ///< The most of one draft. Follows from `speculation_options`.
+  int models = 1;           ///< That divide the devices' memory among them.
+  /// With several, what a rank holds of this model's weights, of all models', and of those that
+  /// load after this one. `plan_ranks` finds them.
+  std::int64_t own_weight_bytes = 0;
+  std::int64_t all_weight_bytes = 0;
+  std::int64_t later_weight_bytes = 0;
 };
 
 constexpr int usual_worker_seconds = 300;
@@ -43,8 +50,13 @@ struct worker_options {
   child_command command;  ///< Gives that process these same options.
 };
 
+/// Those of the command line, or one model's; see `options_of_model`.
 struct serve_options {
   model_reference model;
+  int model_index = 0;              ///< Of that one, among the `models`.
+  std::vector<std::string> models;  ///< As they were typed.
+  /// In the options of one of several models, those of the command line. Otherwise null.
+  std::shared_ptr<const serve_options> whole;
   std::vector<std::string> served_names;
   std::string chat_template;
   std::string quantization;  ///< Empty without the flag.

@@ -231,6 +231,23 @@ std::vector<token_id> encode_after(const served_model& model, const context_cont
   return tokens;
 }
 
+cache_scope scope_of(const generation_request& request, const context_snapshot& context,
+                     std::span<const token_id> tokens) {
+  if (request.context.empty()) {
+    return {
+        .salt = request.cache_salt, .adapter = request.adapter_digest(), .owner = request.owner};
+  }
+  cache_scope scope = context.scope;
+  if (!request.owner.empty()) {
+    // A template may render the conversation anew, and a rewind may have taken some away.
+    const auto kept = static_cast<int>(std::ranges::mismatch(tokens, context.content.tokens).in1 -
+                                       tokens.begin());
+    scope.unowned_tokens = scope.owner.empty() ? kept : std::min(scope.unowned_tokens, kept);
+    scope.owner = request.owner;
+  }
+  return scope;
+}
+
 context_commit draft_commit(const generation_request& request, const json& tools,
                             const context_snapshot& context, const sequence_spec& sequence) {
   context_commit draft{.sequence = sequence.id,

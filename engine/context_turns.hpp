@@ -24,6 +24,11 @@ void check_window(const served_model& model, const token_window& window);
 std::vector<token_id> encode_after(const served_model& model, const context_content& context,
                                    const prompt& input, const json& tools, prompt_options options);
 
+/// Within which a prompt of these `tokens` shares KV. What it has of a context that is there for
+/// all API keys stays in that context's scope, and the rest belongs to the request's key.
+cache_scope scope_of(const generation_request& request, const context_snapshot& context,
+                     std::span<const token_id> tokens);
+
 /// What the request is to keep, still without its answer.
 context_commit draft_commit(const generation_request& request, const json& tools,
                             const context_snapshot& context, const sequence_spec& sequence);

@@ -146,7 +146,9 @@ std::vector<sequence_spec> build_pooled_sequences(const served_model& model,
   const sequence_spec common{
       .owner = {request.priority, std::hash<std::string>{}(request.tenant)},
       .sampling = {.temperature = 0, .readouts = {.hidden_state = true}},
-      .scope = {.salt = request.cache_salt, .adapter = request.adapter_digest()},
+      .scope = {.salt = request.cache_salt,
+                .adapter = request.adapter_digest(),
+                .owner = request.owner},
       .adapter = request.adapter ? request.adapter->slot : no_adapter,
       .split = request.split,
       .pooled = {

@@ -128,9 +128,9 @@ void prompt_images::encode_into(std::vector<sequence_spec>& choices) {
   if (empty()) {
     return;
   }
+  const std::string salt = choices.front().scope.owner + choices.front().scope.salt;
   std::vector<image_mark> marks;
   for (std::size_t index = 0; index < placed_.size(); ++index) {
-    const std::string& salt = choices.front().scope.salt;
     placed_[index].features =
         for_image(index, [&] { return model_.images->encode(opened_[index], salt, stop_); });
     marks.push_back({placed_[index].pieces.front().position, opened_[index].digest});

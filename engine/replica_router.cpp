@@ -25,7 +25,8 @@ bool is_much_busier(int unfinished, int least_unfinished) {
 }
 
 void add_marks(const sequence_spec& sequence, std::vector<prefix_mark>& marks) {
-  std::uint64_t hash = std::hash<std::string>{}(sequence.scope.adapter + sequence.scope.salt);
+  std::uint64_t hash =
+      std::hash<std::string>{}(sequence.scope.adapter + sequence.scope.owner + sequence.scope.salt);
   int position = 0;
   int marked = 0;
   for (const token_id token : sequence.tokens) {

@@ -95,6 +95,7 @@ struct generation_request {
   adapter_lease adapter;  ///< Null for the model itself.
   /// Requests with different salts never share KV.
   std::string cache_salt;
+  std::string owner;  ///< Nor do those of different API keys; see `cache_scope`.
   split_choice split = split_choice::if_long;
 
   std::string context;   ///< The id of one that each prompt continues.

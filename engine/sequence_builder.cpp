@@ -175,9 +175,6 @@ encoded_request build_sequences(const served_model& model, const generation_requ
       .end_tokens = end_tokens_of(model, request),
       .sampling = sampling_of(model, request),
       .guide = common_guide(model, request),
-      .scope = request.context.empty()
-                   ? cache_scope{.salt = request.cache_salt, .adapter = request.adapter_digest()}
-                   : context.scope,
       .adapter = request.adapter ? request.adapter->slot : no_adapter,
       .context = request.context,
       .is_kept = request.appends || request.new_context.has_value(),
@@ -202,6 +199,7 @@ encoded_request build_sequences(const served_model& model, const generation_requ
     sequence.tokens =
         images.expand(encode_after(model, context.content, input, tools, request.encoding));
     truncate_prompt(model, request, !images.empty(), sequence.tokens);
+    sequence.scope = scope_of(request, context, sequence.tokens);
     sequence.prompt_length = static_cast<int>(sequence.tokens.size());
     sequence.max_length = max_length_for(model, request, sequence, !images.empty(), param);
     // With a seed, each prompt of a list gets the answer that it would get alone.

@@ -9,6 +9,7 @@
 #include "base/ascii.hpp"
 #include "base/assert.hpp"
 #include "base/excerpt.hpp"
+#include "cache/tiers/block_record.hpp"
 #include "http/error_reply.hpp"
 
 namespace troupe {
@@ -181,6 +182,10 @@ std::string access_policy::tenant_of(const http_request& request) const {
     }
   }
   return "";
+}
+
+std::string access_policy::owner_of(const http_request& request) const {
+  return key_digests_.empty() ? "" : to_hex(sha256("owner of " + tenant_of(request)));
 }
 
 bool access_policy::knows(std::string_view key) const {

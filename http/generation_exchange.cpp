@@ -1,7 +1,8 @@
 #include "http/generation_exchange.hpp"
 
+#include "cache/owned_id.hpp"
 #include "engine/sequence.hpp"
-
+#include "http/contexts/owned_contexts.hpp"
 #include "http/random_id.hpp"
 
 namespace troupe {
@@ -47,24 +48,27 @@ void note(const choice_delta& delta, request_record& record) {
 }  // namespace
 
 generation_exchange::generation_exchange(http_request request, const wire_format& format,
-                                         generation_service& service, open_requests& registry,
+                                         const model_set& models, open_requests& registry,
                                          exchange_context context)
-    : service_(service),
-      registry_(registry),
+    : registry_(registry),
       context_(std::move(context)),
       arrival_(request.arrival),
       key_tenant_(std::move(request.key_tenant)),
       reply_id_(random_id(format.id_prefix)),
       inbox_(std::make_shared<inbox<mail>>(context_.wake)) {
-  work_in_background(
-      context_.run_in_background, inbox_,
-      [read = format.read, body = std::move(request.body), share = std::move(request.body_share),
-       &model = service.model(),
-       id = reply_id_] { return std::make_unique<generation_call>(read(body, model, id)); });
+  work_in_background(context_.run_in_background, inbox_,
+                     [read = format.read, body = std::move(request.body), share = std::move(request.body_share), &models,
+                      owner = request.owner, id = reply_id_] {
+                       const hosted_model& chosen = models.requested_in(body);
+                       auto call = std::make_unique<routed_call>(
+                           routed_call{read(body, chosen.service->model(), id), chosen.service});
+                       owned_contexts(chosen, owner).claim(call->request);
+                       return call;
+                     });
 
-  listings_.push_back(registry_.emplace(reply_id_, this));
+  listings_.push_back(registry_.emplace(owned_id(reply_id_, request.owner), this));
   if (const auto caller_id = find_header(request.headers, "X-Request-Id"); !caller_id.empty()) {
-    listings_.push_back(registry_.emplace(caller_id, this));
+    listings_.push_back(registry_.emplace(owned_id(caller_id, request.owner), this));
     caller_has_id_ = true;
   }
   if (context_.record->id.empty()) {
@@ -115,14 +119,14 @@ void generation_exchange::cancel() {
   }
 }
 
-void generation_exchange::receive(std::unique_ptr<generation_call> call) {
+void generation_exchange::receive(std::unique_ptr<routed_call> call) {
   if (auto* events = std::get_if<std::shared_ptr<event_writer>>(&call->output)) {
     events_ = std::move(*events);
   } else {
     collector_ = std::get<std::shared_ptr<reply_collector>>(std::move(call->output));
   }
   const adapter_lease& adapter = call->request.adapter;
-  context_.record->model = adapter ? adapter->name : service_.model().names.front();
+  context_.record->model = adapter ? adapter->name : call->service->model().names.front();
   is_bulky_ = call->request.scores.is_bulky();
   call->request.arrival = arrival_;
   if (!key_tenant_.empty()) {
@@ -130,11 +134,12 @@ void generation_exchange::receive(std::unique_ptr<generation_call> call) {
   }
   // Nothing of a whole reply goes out before its end, so its deltas need not wake this thread.
   const std::size_t batch = collector_ && !is_bulky_ ? acknowledgement_batch : 1;
-  stream_ = service_.open(std::move(call->request), [box = inbox_, batch](stream_event&& event) {
-    const auto* delta = std::get_if<choice_delta>(&event);
-    const bool can_wait = delta != nullptr && !delta->summary;
-    box->push(std::move(event), can_wait ? batch : 1);
-  });
+  stream_ =
+      call->service->open(std::move(call->request), [box = inbox_, batch](stream_event&& event) {
+        const auto* delta = std::get_if<choice_delta>(&event);
+        const bool can_wait = delta != nullptr && !delta->summary;
+        box->push(std::move(event), can_wait ? batch : 1);
+      });
 }
 
 void generation_exchange::receive(stream_event&& event) {

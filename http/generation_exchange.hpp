@@ -9,20 +9,22 @@
 #include "actors/generation_service.hpp"
 #include "http/event_backlog.hpp"
 #include "http/exchange.hpp"
+#include "http/model_set.hpp"
 #include "http/wire_format.hpp"
 
 namespace troupe {
 
 class generation_exchange;
 
-/// The requests that can still be cancelled, under their replies' ids and their callers' ids.
+/// The requests that can still be cancelled, under their replies' ids and their callers' ids, each
+/// as an `owned_id`.
 using open_requests = std::multimap<std::string, generation_exchange*, std::less<>>;
 
 /// Takes a request for text from its body to its last byte, in any wire format, streamed or whole.
 class generation_exchange final : public exchange {
 public:
   /// Stays listed in `registry` until the stream has ended.
-  generation_exchange(http_request request, const wire_format& format, generation_service& service,
+  generation_exchange(http_request request, const wire_format& format, const model_set& models,
                       open_requests& registry, exchange_context context);
   generation_exchange(const generation_exchange&) = delete;
   generation_exchange& operator=(const generation_exchange&) = delete;
@@ -33,11 +35,14 @@ public:
   void cancel();
 
 private:
-  /// A `reply_part` is a whole reply from the background.
-  using mail =
-      std::variant<std::unique_ptr<generation_call>, stream_event, reply_part, written_events>;
+  struct routed_call : generation_call {
+    generation_service* service = nullptr;
+  };
 
-  void receive(std::unique_ptr<generation_call> call);
+  /// A `reply_part` is a whole reply from the background.
+  using mail = std::variant<std::unique_ptr<routed_call>, stream_event, reply_part, written_events>;
+
+  void receive(std::unique_ptr<routed_call> call);
   void receive(stream_event&& event);
   void receive(stream_accepted accepted);
   void receive(choice_delta&& delta);
@@ -49,7 +54,6 @@ private:
   void acknowledge_passed_deltas();
   void leave_stream();
 
-  generation_service& service_;
   open_requests& registry_;
   exchange_context context_;
   time_point arrival_;

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <variant>
 
+#include "actors/generation_service.hpp"
+#include "cache/kv_secret.hpp"
+#include "engine/pooled_sequences.hpp"
 #include "http/field.hpp"
 #include "http/openai/requests.hpp"
 
@@ -20,24 +23,56 @@ constexpr duration pause_after_token = std::chrono::milliseconds(1);
 struct opened_prefill {
   generation_request generation;
   std::shared_ptr<block_feed> feed;
+  generation_service* service = nullptr;
 };
 
-opened_prefill open_prefill(std::string_view body, generation_service& service) {
-  const json_document document(body);
+std::string_view files_of(std::string_view fingerprint) {
+  return fingerprint.substr(0, fingerprint.find(';'));
+}
+
+/// The model with the caller's files, whatever each server calls it; or else the first that
+/// generates, which can tell what differs.
+generation_service& service_for(const model_set& models, std::string_view fingerprint) {
+  generation_service* first = nullptr;
+  for (const hosted_model& each : models.all()) {
+    if (const served_model& model = each.service->model(); !model.pooling) {
+      if (files_of(model.kv_fingerprint()) == files_of(fingerprint)) {
+        return *each.service;
+      }
+      first = first != nullptr ? first : each.service;
+    }
+  }
+  return *(first != nullptr ? first : models.all().front().service);
+}
+
+bool has_secret(const http_request& call, std::string_view secret) {
+  return secret.empty() ||
+         is_same_signature(find_header(call.headers, prefill_signature_header),
+                           sign_in_hex(secret, signed_kind::prefill_request, call.body));
+}
+
+opened_prefill open_prefill(const http_request& call, const model_set& models,
+                            const std::string& secret) {
+  const json_document document(call.body);
   const field& root = document.root();
   prefill_request request{.fingerprint = root["fingerprint"].text(max_fingerprint_bytes),
                           .salt = read_cache_salt(root),
-                          .tokens = root["tokens"].required().token_ids()};
+                          .tokens = root["tokens"].required().token_ids(),
+                          .owner = call.owner,
+                          .secret = secret};
+  generation_service& service = service_for(models, request.fingerprint);
+  check_generates(service.model());
   // Before `first_block`, whose range means nothing to a caller with another block size.
   check_fingerprints(request.fingerprint, service.model().kv_fingerprint());
   const int full_blocks = static_cast<int>(request.tokens.size()) / service.model().kv.block_tokens;
   request.first_block = root["first_block"].integer(0, full_blocks).value_or(0);
 
-  opened_prefill opened{.feed = service.open_feed(request)};
+  opened_prefill opened{.feed = service.open_feed(request), .service = &service};
   opened.generation.prompts.emplace_back(std::move(request.tokens));
   opened.generation.temperature = 0;
   opened.generation.max_tokens = 1;
   opened.generation.cache_salt = std::move(request.salt);
+  opened.generation.owner = call.owner;
   // Two servers may name each other.
   opened.generation.split = split_choice::never;
   return opened;
@@ -45,15 +80,19 @@ opened_prefill open_prefill(std::string_view body, generation_service& service) 
 
 class prefill_exchange final : public exchange {
 public:
-  prefill_exchange(http_request request, generation_service& service, std::shared_ptr<void> place,
-                   const exchange_context& context)
-      : service_(service),
-        place_(std::move(place)),
+  prefill_exchange(http_request request, const model_set& models, std::string secret,
+                   std::shared_ptr<void> place, const exchange_context& context)
+      : place_(std::move(place)),
         run_(context.run_slow_job),
         inbox_(std::make_shared<inbox<mail>>(context.wake)) {
-    work_in_background(run_, inbox_, [request = std::move(request), &service] {
-      return open_prefill(request.body, service);
-    });
+    work_in_background(
+        run_, inbox_, [call = std::move(request), &models, secret = std::move(secret)]() -> mail {
+          if (!has_secret(call, secret)) {
+            return refusal_reply(403, "invalid_kv_secret",
+                                 "this route is only for servers that have this one's --kv-secret");
+          }
+          return open_prefill(call, models, secret);
+        });
   }
 
   ~prefill_exchange() override { inbox_->close(); }
@@ -89,8 +128,9 @@ private:
   void receive(opened_prefill opened) {
     feed_ = std::move(opened.feed);
     opened.generation.arrival = arrival_;
-    stream_ = service_.open(std::move(opened.generation),
-                            [box = inbox_](stream_event event) { box->push(std::move(event)); });
+    stream_ =
+        opened.service->open(std::move(opened.generation),
+                             [box = inbox_](stream_event event) { box->push(std::move(event)); });
   }
 
   void receive(const stream_event& event) {
@@ -151,7 +191,6 @@ private:
     }
   }
 
-  generation_service& service_;
   std::shared_ptr<void> place_;
   job_runner run_;
   std::shared_ptr<inbox<mail>> inbox_;
@@ -170,10 +209,11 @@ private:
 
 }  // namespace
 
-std::unique_ptr<exchange> reply_with_blocks(http_request request, generation_service& service,
-                                            std::shared_ptr<void> place,
+std::unique_ptr<exchange> reply_with_blocks(http_request request, const model_set& models,
+                                            std::string secret, std::shared_ptr<void> place,
                                             const exchange_context& context) {
-  return std::make_unique<prefill_exchange>(std::move(request), service, std::move(place), context);
+  return std::make_unique<prefill_exchange>(std::move(request), models, std::move(secret),
+                                            std::move(place), context);
 }
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 
 #include "base/excerpt.hpp"
 #include "base/version.hpp"
+#include "cache/owned_id.hpp"
 #include "engine/exports/reader.hpp"
 #include "engine/pooled_sequences.hpp"
 #include "http/anthropic/errors.hpp"
@@ -41,16 +42,17 @@ struct route_call {
   http_request request;
   std::string id;  ///< The decoded part of the path that the route's placeholder stands for.
   const exchange_context& context;
-  generation_service& service;
+  const model_set& models;
   open_requests& registry;
   shared_budget& exports;
   shared_budget& prefills;
   response_store& responses;
   std::int64_t started_unix_seconds;
+  const std::string& kv_secret;
 };
 
 std::unique_ptr<exchange> get_health(route_call& call) {
-  if (std::string fault = call.service.fault(); !fault.empty()) {
+  if (std::string fault = call.models.fault(); !fault.empty()) {
     throw error(error_kind::unavailable, std::move(fault));
   }
   return reply_at_once(json_reply(R"({"status":"ok"})"));
@@ -64,20 +66,20 @@ std::unique_ptr<exchange> get_version(route_call& /*call*/) {
 
 std::unique_ptr<exchange> get_metrics(route_call& call) {
   return reply_at_once(
-      whole_reply(200, "text/plain; version=0.0.4; charset=utf-8", call.service.metrics()));
+      whole_reply(200, "text/plain; version=0.0.4; charset=utf-8", call.models.metrics()));
 }
 
 std::unique_ptr<exchange> get_models(route_call& call) {
-  return reply_at_once(json_reply(list_models(call.service.model(), call.started_unix_seconds)));
+  return reply_at_once(json_reply(list_models(call.models, call.started_unix_seconds)));
 }
 
 std::unique_ptr<exchange> get_model(route_call& call) {
-  return reply_at_once(
-      json_reply(show_model(call.service.model(), call.id, call.started_unix_seconds)));
+  return reply_at_once(json_reply(
+      show_model(call.models.named(call.id).service->model(), call.id, call.started_unix_seconds)));
 }
 
 std::unique_ptr<exchange> open_stream(const wire_format& format, route_call& call) {
-  return std::make_unique<generation_exchange>(std::move(call.request), format, call.service,
+  return std::make_unique<generation_exchange>(std::move(call.request), format, call.models,
                                                call.registry, call.context);
 }
 
@@ -87,8 +89,12 @@ std::unique_ptr<exchange> pool(route_call& call) {
 }
 
 std::unique_ptr<exchange> generate_in(const wire_format& format, route_call& call) {
-  check_generates(call.service.model());
-  return open_stream(format, call);
+  const auto read = [read_body = format.read](std::string_view body, const served_model& model,
+                                              const std::string& reply_id) {
+    check_generates(model);
+    return read_body(body, model, reply_id);
+  };
+  return open_stream({format.id_prefix, read}, call);
 }
 
 template <const wire_format& Format>
@@ -97,18 +103,19 @@ std::unique_ptr<exchange> generate(route_call& call) {
 }
 
 std::unique_ptr<exchange> add_response(route_call& call) {
-  return generate_in(responses_format(call.responses), call);
+  return generate_in(responses_format(call.responses, call.request.owner), call);
 }
 
 std::unique_ptr<exchange> get_response(route_call& call) {
   if (find_parameter(call.request.query, "stream") == "true") {
     throw error("'stream' is not supported for a stored response; leave it out", "stream");
   }
-  return reply_at_once(json_reply(call.responses.response_json(call.id)));
+  return reply_at_once(
+      json_reply(call.responses.response_json(owned_id(call.id, call.request.owner))));
 }
 
 std::unique_ptr<exchange> delete_response(route_call& call) {
-  call.responses.remove(call.id);
+  call.responses.remove(owned_id(call.id, call.request.owner));
   std::string body;
   json_writer writer(body);
   writer.begin_object().key("id").text(call.id);
@@ -121,22 +128,22 @@ template <std::string (*Answer)(std::string_view body, const served_model& model
 std::unique_ptr<exchange> compute(route_call& call) {
   return reply_from_stoppable_job(
       call.context, [request = std::move(call.request),
-                     &model = call.service.model()](const std::stop_token& abandoned) {
-        return json_reply(Answer(request.body, model, abandoned));
+                     &models = call.models](const std::stop_token& abandoned) {
+        return json_reply(Answer(request.body, models.requested_in(request.body).service->model(), abandoned));
       });
 }
 
-template <std::string (*Answer)(std::string_view body, generation_service& service)>
+template <std::string (*Answer)(std::string_view body, const model_set& models)>
 std::unique_ptr<exchange> change_adapters(route_call& call) {
   return reply_from_job(call.context, call.context.run_adapter_job,
-                        [request = std::move(call.request), &service = call.service] {
+                        [request = std::move(call.request), &models = call.models] {
                           return whole_reply(200, "text/plain; charset=utf-8",
-                                             Answer(request.body, service));
+                                             Answer(request.body, models));
                         });
 }
 
 std::unique_ptr<exchange> cancel_requests(route_call& call) {
-  const auto [first, end] = call.registry.equal_range(call.id);
+  const auto [first, end] = call.registry.equal_range(owned_id(call.id, call.request.owner));
   if (first == end) {
     throw error(
         error_kind::not_found,
@@ -151,7 +158,7 @@ std::unique_ptr<exchange> cancel_requests(route_call& call) {
 }
 
 context_call context_call_of(route_call& call) {
-  return {std::move(call.request), std::move(call.id), &call.service};
+  return {std::move(call.request), std::move(call.id), &call.models};
 }
 
 template <std::string (*Answer)(const context_call&)>
@@ -170,7 +177,6 @@ bool is_import(const http_request& request) {
 }
 
 std::unique_ptr<exchange> add_context(route_call& call) {
-  check_generates(call.service.model());
   return is_import(call.request) ? manage<answer_import>(call) : generate<context_format>(call);
 }
 
@@ -184,13 +190,13 @@ std::unique_ptr<exchange> export_context(route_call& call) {
 }
 
 std::unique_ptr<exchange> read_for_peer(route_call& call) {
-  check_generates(call.service.model());
   std::shared_ptr<void> place = call.prefills.take(1);
   if (!place) {
     throw error(error_kind::queue_full,
                 fmt::format("{} prefills are open already; try again shortly", max_open_prefills));
   }
-  return reply_with_blocks(std::move(call.request), call.service, std::move(place), call.context);
+  return reply_with_blocks(std::move(call.request), call.models, call.kv_secret, std::move(place),
+                           call.context);
 }
 
 struct route {
@@ -288,13 +294,23 @@ reply_part no_route_reply(const http_request& request) {
   return reply;
 }
 
+std::size_t largest_import_bytes(const model_set& models) {
+  std::size_t largest = 0;
+  for (const hosted_model& each : models.all()) {
+    largest = std::max(largest, largest_export_bytes(each.service->model(),
+                                                     each.service->contexts().quota_tokens()));
+  }
+  return largest;
+}
+
 }  // namespace
 
-router::router(generation_service& service, access_policy access)
-    : service_(service),
+router::router(model_set models, access_policy access, std::string kv_secret)
+    : models_(std::move(models)),
       access_(std::move(access)),
+      kv_secret_(std::move(kv_secret)),
       started_unix_seconds_(std::time(nullptr)),
-      max_import_bytes_(largest_export_bytes(service.model(), service.contexts().quota_tokens())),
+      max_import_bytes_(largest_import_bytes(models_)),
       import_bytes_(std::max(shared_import_bytes, max_import_bytes_)),
       exports_(max_open_exports),
       prefills_(max_open_prefills) {}
@@ -370,10 +386,11 @@ std::unique_ptr<exchange> router::dispatch(http_request request, const exchange_
     return reply_at_once(no_route_reply(request));
   }
   request.key_tenant = access_.tenant_of(request);
+  request.owner = access_.owner_of(request);
   std::string id = percent_decoded(*match(found->pattern, request.path));
-  route_call call{std::move(request), std::move(id),  context,
-                  service_,           open_requests_, exports_,
-                  prefills_,          responses_,     started_unix_seconds_};
+  route_call call{std::move(request),    std::move(id), context,   models_,
+                  open_requests_,        exports_,      prefills_, responses_,
+                  started_unix_seconds_, kv_secret_};
   return found->begin(call);
 }
 

@@ -6,6 +6,7 @@
 #include "http/access_policy.hpp"
 #include "http/exchange.hpp"
 #include "http/generation_exchange.hpp"
+#include "http/model_set.hpp"
 #include "http/request_reader.hpp"
 #include "http/responses/store.hpp"
 #include "http/shared_budget.hpp"
@@ -15,7 +16,7 @@ namespace troupe {
 /// The API without its sockets. It lives on the I/O thread, and outlives its exchanges.
 class router {
 public:
-  router(generation_service& service, access_policy access);
+  router(model_set models, access_policy access, std::string kv_secret = {});
 
   /// A request that fails gets an exchange too, which replies with the error.
   std::unique_ptr<exchange> begin(http_request request, const exchange_context& context);
@@ -35,8 +36,9 @@ public:
 private:
   std::unique_ptr<exchange> dispatch(http_request request, const exchange_context& context);
 
-  generation_service& service_;
+  model_set models_;
   access_policy access_;
+  std::string kv_secret_;
   open_requests open_requests_;
   std::int64_t started_unix_seconds_;
   std::size_t max_import_bytes_;

@@ -98,8 +98,8 @@ public:
 
   std::uint16_t port() const { return port_; }
 
-  void run(generation_service& service) {
-    router routes(service, access_);
+  void run(const model_set& models) {
+    router routes(models, access_, options_.kv_secret);
     job_pools pools;
     request_log log(options_.request_log);
     body_budget bodies(limits_.all_bodies_bytes);
@@ -207,8 +207,8 @@ std::uint16_t http_server::port() const {
   return listener_->port();
 }
 
-void http_server::run(generation_service& service) {
-  listener_->run(service);
+void http_server::run(const model_set& models) {
+  listener_->run(models);
 }
 
 void http_server::drain() {

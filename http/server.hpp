@@ -4,11 +4,10 @@
 #include <memory>
 
 #include "http/connection_limits.hpp"
+#include "http/model_set.hpp"
 #include "http/server_options.hpp"
 
 namespace troupe {
-
-class generation_service;
 
 class http_server {
 public:
@@ -23,7 +22,7 @@ public:
 
   /// Serves on the calling thread until `stop`. On return every stream handle is destroyed, and a
   /// sink that is called later does nothing, even after the server is gone.
-  void run(generation_service& service);
+  void run(const model_set& models);
 
   /// Stops taking work, and calls `stop` once the open requests have finished or their time is up.
   /// May be called from any thread, also before `run`.

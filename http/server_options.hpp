@@ -48,6 +48,7 @@ struct server_options {
   std::uint16_t port = 8000;                 ///< 0 picks a free one.
   std::vector<std::string> api_keys;         ///< With none, every route is open.
   std::vector<std::string> allowed_origins;  ///< Beyond pages on localhost; "*" is any.
+  std::string kv_secret;  ///< That a server must have to get KV from this one. Empty for none.
   cors_rules cors;
   tls_options tls;
   /// Of those with an open request. Absent, it follows from the limit on open files.

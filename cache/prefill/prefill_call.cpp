@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
 #include "base/json.hpp"
+#include "cache/kv_secret.hpp"
 
 namespace troupe {
 namespace {
@@ -42,7 +43,8 @@ prefill_call::prefill_call(CURLM* multi, const prefill_options& server,
       load_(std::move(order.load)),
       device_(device),
       body_(to_json({fingerprint, order.salt, std::move(order.tokens), order.first_block})),
-      frames_(names_of(load_), device.block_bytes(), std::bind_front(&prefill_call::write, this)) {
+      frames_(names_of(load_), device.block_bytes(), std::bind_front(&prefill_call::write, this),
+              server.secret) {
   const auto add_header = [&](const std::string& line) {
     headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
   };
@@ -50,6 +52,10 @@ prefill_call::prefill_call(CURLM* multi, const prefill_options& server,
   add_header("Expect:");  // Spares a round trip before a large body.
   if (!server.api_key.empty()) {
     add_header("Authorization: Bearer " + server.api_key);
+  }
+  if (!server.secret.empty()) {
+    add_header(fmt::format("{}: {}", prefill_signature_header,
+                           sign_in_hex(server.secret, signed_kind::prefill_request, body_)));
   }
   CURL* const curl = curl_.get();
   TROUPE_ASSERT(curl != nullptr);

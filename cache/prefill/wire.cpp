@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
 #include "base/json.hpp"
+#include "cache/kv_secret.hpp"
 
 namespace troupe {
 namespace {
@@ -29,6 +30,11 @@ std::string to_json(const prefill_request& request) {
                      {"tokens", request.tokens},
                      {"first_block", request.first_block}};
   return body.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+std::string salt_on_wire(const cache_scope& scope) {
+  return scope.owner.empty() ? scope.salt
+                             : to_hex(owned_name(root_name("", scope.salt), scope.owner));
 }
 
 void check_fingerprints(std::string_view callers, std::string_view own) {
@@ -59,12 +65,14 @@ void frame_reader::feed(std::string_view piece) {
       piece.remove_prefix(1);
       continue;
     }
-    const std::size_t limit = open_frame_ == block_frame ? record_bytes_ : max_failure_bytes;
+    const std::size_t limit = open_frame_ == end_frame
+                                  ? max_failure_bytes
+                                  : record_bytes_ + (secret_.empty() ? 0 : signature_bytes);
     const std::string_view part = piece.substr(0, limit - content_.size());
     content_ += part;
     piece.remove_prefix(part.size());
     if (content_.size() == limit) {
-      open_frame_ == block_frame ? end_record() : finish();
+      open_frame_ == end_frame ? finish() : end_record();
     }
   }
 }
@@ -79,18 +87,26 @@ void frame_reader::finish() const {
 }
 
 void frame_reader::begin_frame(char kind) {
-  if (kind != block_frame && kind != keep_alive_frame && kind != end_frame) {
+  if (kind == block_frame && !secret_.empty()) {
+    throw error("it sent a block without a signature; give both servers the same --kv-secret");
+  }
+  const bool has_record = kind == (secret_.empty() ? block_frame : signed_frame);
+  if (!has_record && kind != keep_alive_frame && kind != end_frame) {
     throw error("its reply is not a stream of blocks");
   }
-  if (kind == block_frame && taken_ == names_.size()) {
+  if (has_record && taken_ == names_.size()) {
     throw error("it sent more blocks than were asked for");
   }
   open_frame_ = kind;
   content_.clear();
-  content_.reserve(kind == block_frame ? record_bytes_ : 0);
+  content_.reserve(has_record ? record_bytes_ + signature_bytes : 0);
 }
 
 void frame_reader::end_record() {
+  if (!secret_.empty() && !is_signed_record(secret_, content_)) {
+    throw error("it sent a block that is damaged, or not signed with this server's --kv-secret");
+  }
+  content_.resize(record_bytes_);
   const auto bytes = std::make_shared<const std::string>(std::move(content_));
   const auto record = block_record::verify(names_[taken_], std::as_bytes(std::span(*bytes)), bytes);
   if (!record) {

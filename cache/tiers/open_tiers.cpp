@@ -20,7 +20,8 @@ tier_list open_tiers(const tier_options& options) {
     tiers.push_back(std::make_unique<disk_tier>(options.disk, options.disk_bytes));
   }
   if (address) {
-    tiers.push_back(std::make_unique<store_tier>(*address, options.store_bytes));
+    tiers.push_back(std::make_unique<store_tier>(*address, options.store_bytes, store_timing{},
+                                                 options.store_secret));
   }
   for (const auto& opened : tiers) {
     log_info("KV tier: up to " + format_bytes(opened->limit_bytes()) + " in " + opened->label());

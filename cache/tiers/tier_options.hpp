@@ -13,6 +13,7 @@ struct tier_options {
   std::int64_t disk_bytes = std::int64_t{16} << 30;
   std::string store_url;
   std::int64_t store_bytes = std::int64_t{4} << 30;
+  std::string store_secret;  ///< Signs the store's records, unless it is empty.
 
   bool any() const { return host_bytes > 0 || outlives_process(); }
   bool outlives_process() const { return !disk.empty() || !store_url.empty(); }

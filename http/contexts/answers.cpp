@@ -8,6 +8,7 @@
 
 #include "base/parse_number.hpp"
 #include "engine/exports/reader.hpp"
+#include "engine/pooled_sequences.hpp"
 #include "http/contexts/requests.hpp"
 #include "http/json_writer.hpp"
 #include "http/openai/models.hpp"
@@ -45,9 +46,25 @@ json_writer& begin_context(json_writer& writer, const context_info& context,
 }
 
 json_document read_body(const context_call& call) {
-  json_document body(call.request.body.empty() ? std::string_view("{}") : call.request.body);
-  check_requested_model(body.root(), call.service->model());
-  return body;
+  return json_document(call.request.body.empty() ? std::string_view("{}") : call.request.body);
+}
+
+owned_contexts contexts_of(const context_call& call, const field& body) {
+  const field name = body["model"];
+  if (name && !name.text().empty()) {
+    return {call.models->named(name.text()), call.request.owner};
+  }
+  return contexts_of(call);
+}
+
+/// A model that has stopped has none.
+bool has_context(owned_contexts contexts, const std::string& id) {
+  try {
+    contexts.show(id);
+    return true;
+  } catch (const error&) {
+    return false;
+  }
 }
 
 /// An import's fields come in its query. As JSON, they pass the same checks as a body's.
@@ -98,28 +115,45 @@ std::string context_json(const context_info& context, const served_model& model)
   return out;
 }
 
+owned_contexts contexts_of(const context_call& call) {
+  const auto all = call.models->all();
+  const std::string& owner = call.request.owner;
+  if (all.size() == 1) {
+    return {all.front(), owner};
+  }
+  if (const auto name = find_parameter(call.request.query, "model"); name && !name->empty()) {
+    return {call.models->named(*name), owner};
+  }
+  const auto home = std::ranges::find_if(
+      all, [&](const hosted_model& each) { return has_context({each, owner}, call.id); });
+  return {home == all.end() ? all.front() : *home, owner};
+}
+
 std::string answer_list(const context_call& call) {
   std::string out;
   json_writer writer(out);
   writer.begin_object().key("object").text("list").key("data").begin_array();
-  for (const context_info& context : call.service->contexts().list()) {
-    begin_context(writer, context, call.service->model()).end_object();
+  for (const hosted_model& each : call.models->all()) {
+    for (const context_info& context : owned_contexts(each, call.request.owner).list()) {
+      begin_context(writer, context, each.service->model()).end_object();
+    }
   }
   writer.end_array().end_object();
   return out;
 }
 
 std::string answer_show(const context_call& call) {
-  const shown_context shown = call.service->contexts().show(call.id);
+  owned_contexts contexts = contexts_of(call);
+  const shown_context shown = contexts.show(call.id);
   std::string out;
   json_writer writer(out);
-  begin_context(writer, shown.info, call.service->model());
+  begin_context(writer, shown.info, contexts.model());
   writer.key("token_ids").tokens(shown.tokens).end_object();
   return out;
 }
 
 std::string answer_delete(const context_call& call) {
-  call.service->contexts().remove(call.id);
+  contexts_of(call).remove(call.id);
   std::string out;
   json_writer writer(out);
   writer.begin_object().key("id").text(call.id).key("object").text("context");
@@ -129,24 +163,28 @@ std::string answer_delete(const context_call& call) {
 
 std::string answer_fork(const context_call& call) {
   const json_document body = read_body(call);
+  owned_contexts contexts = contexts_of(call, body.root());
   for (const char* name : {"cache_salt", "window"}) {
     if (const field given = body.root()[name]) {
       given.refuse("cannot be set, because a fork keeps that of its origin; leave it out");
     }
   }
   const context_label label = read_context_label(body.root());
-  return context_json(call.service->contexts().fork(call.id, label), call.service->model());
+  return context_json(contexts.fork(call.id, label), contexts.model());
 }
 
 std::string answer_rewind(const context_call& call) {
   const json_document body = read_body(call);
+  owned_contexts contexts = contexts_of(call, body.root());
   const int tokens = *body.root()["tokens"].required().integer(0, std::numeric_limits<int>::max());
-  return context_json(call.service->contexts().rewind(call.id, tokens), call.service->model());
+  return context_json(contexts.rewind(call.id, tokens), contexts.model());
 }
 
 std::string answer_import(const context_call& call) {
-  const served_model& model = call.service->model();
   const json_document query = read_query(call.request.query);
+  owned_contexts contexts(call.models->requested_in(query.root()), call.request.owner);
+  const served_model& model = contexts.model();
+  check_generates(model);
   if (check_requested_model(query.root(), model)) {
     query.root()["model"].refuse("names an adapter, but an export holds KV of the model itself");
   }
@@ -156,7 +194,7 @@ std::string answer_import(const context_call& call) {
   const context_label label = read_context_label(query.root());
   checked_export found = check_export(call.request.body, model);
   check_turns(found.content.turns);
-  const context_info made = call.service->contexts().import(
+  const context_info made = contexts.import(
       label, std::move(found.content), found.kv_tokens,
       [&](int index, std::span<std::byte> into) { found.fill_block(model.kv, index, into); });
   return context_json(made, model);

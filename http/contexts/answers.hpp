@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "actors/generation_service.hpp"
+#include "http/contexts/owned_contexts.hpp"
 #include "http/message.hpp"
 
 namespace troupe {
@@ -13,10 +13,14 @@ constexpr std::string_view export_content_type = "application/octet-stream";
 struct context_call {
   http_request request;
   std::string id;  ///< Of the context that the path names, if it names one.
-  generation_service* service = nullptr;
+  const model_set* models = nullptr;
 };
 
 std::string context_json(const context_info& context, const served_model& model);
+
+/// The contexts of the model that the call's query names, or else of the first that has its id.
+/// Waits for the services, and throws `error`.
+owned_contexts contexts_of(const context_call& call);
 
 // These wait for the service, give a reply's JSON, and throw `error`.
 

@@ -15,10 +15,7 @@ constexpr std::size_t piece_bytes = std::size_t{1} << 20;
 class part_maker {
 public:
   part_maker(const context_call& call, std::shared_ptr<void> place)
-      : place_(std::move(place)),
-        service_(*call.service),
-        id_(call.id),
-        omits_body_(call.request.method == "HEAD") {}
+      : place_(std::move(place)), call_(call) {}
 
   reply_part next() {
     reply_part part;
@@ -26,7 +23,7 @@ public:
       part.head = open();
     }
     part.body = writer_->next_piece(piece_bytes);
-    part.last = writer_->done() || omits_body_;
+    part.last = writer_->done() || call_.request.method == "HEAD";
     if (part.last) {
       // A client that has its export may count on the room that deleting the context gives.
       held_.reset();
@@ -37,17 +34,16 @@ public:
 
 private:
   reply_head open() {
-    held_ = service_.contexts().hold(id_);
-    writer_.emplace(service_.model(), held_->content(), held_->kv_tokens(),
+    owned_contexts contexts = contexts_of(call_);
+    held_ = contexts.hold(call_.id);
+    writer_.emplace(contexts.model(), held_->content(), held_->kv_tokens(),
                     std::bind_front(&held_context::read_block, held_.get()));
     return {.headers = {{"Content-Type", std::string(export_content_type)}},
             .body_bytes = writer_->size_bytes()};
   }
 
   std::shared_ptr<void> place_;
-  generation_service& service_;
-  std::string id_;
-  bool omits_body_;
+  context_call call_;
   std::unique_ptr<held_context> held_;
   std::optional<export_writer> writer_;
 };

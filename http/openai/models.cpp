@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/generation_service.hpp"
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
 #include "engine/adapter_registry.hpp"
@@ -36,15 +37,18 @@ void write_model(json_writer& writer, const served_model& model, std::string_vie
 
 }  // namespace
 
-std::string list_models(const served_model& model, std::int64_t created_unix_seconds) {
+std::string list_models(const model_set& models, std::int64_t created_unix_seconds) {
   std::string out;
   json_writer writer(out);
   writer.begin_object().key("object").text("list").key("data").begin_array();
-  for (const std::string& name : model.names) {
-    write_model(writer, model, name, nullptr, created_unix_seconds);
-  }
-  for (const adapter_lease& adapter : adapters_of(model)) {
-    write_model(writer, model, adapter->name, adapter, created_unix_seconds);
+  for (const hosted_model& each : models.all()) {
+    const served_model& model = each.service->model();
+    for (const std::string& name : model.names) {
+      write_model(writer, model, name, nullptr, created_unix_seconds);
+    }
+    for (const adapter_lease& adapter : adapters_of(model)) {
+      write_model(writer, model, adapter->name, adapter, created_unix_seconds);
+    }
   }
   writer.end_array().end_object();
   return out;

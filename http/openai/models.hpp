@@ -8,10 +8,11 @@
 #include "engine/served_adapter.hpp"
 #include "engine/served_model.hpp"
 #include "http/field.hpp"
+#include "http/model_set.hpp"
 
 namespace troupe {
 
-std::string list_models(const served_model& model, std::int64_t created_unix_seconds);
+std::string list_models(const model_set& models, std::int64_t created_unix_seconds);
 
 /// Throws `error` unless the model or an adapter is served under `name`.
 std::string show_model(const served_model& model, std::string_view name,

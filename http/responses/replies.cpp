@@ -139,7 +139,7 @@ public:
     if (options_.store != nullptr) {
       std::string turn = options_.input_json;
       append_json_items(turn, messages_of(answer));
-      options_.store->add(options_.id, response, options_.previous, std::move(turn));
+      options_.store->add(options_.stored_id, response, options_.previous, std::move(turn));
     }
     return response;
   }

@@ -14,6 +14,7 @@ struct response_options {
   std::string settings_json;  ///< The members that a response has from its start.
 
   response_store* store = nullptr;  ///< Null if it is not to be kept.
+  std::string stored_id;
   std::shared_ptr<const stored_turn> previous;
   std::string input_json;  ///< The request's own messages, as a `message_list` writes them.
 };

@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "base/excerpt.hpp"
+#include "cache/owned_id.hpp"
 #include "http/json_writer.hpp"
 #include "http/openai/guidance.hpp"
 #include "http/openai/models.hpp"
@@ -216,18 +217,20 @@ std::string settings_of(const field& body, const std::string& model_name) {
 }
 
 generation_call read_response_request(std::string_view text, const served_model& model,
-                                      const std::string& reply_id, response_store& store) {
+                                      const std::string& reply_id, response_store& store,
+                                      const std::string& owner) {
   const json_document document(text);
   const field& body = document.root();
   refuse_unsupported(body);
   response_options options{.id = reply_id, .input_json = read_input(body["input"])};
   if (const field previous = body["previous_response_id"]) {
-    options.previous = store.turn_to_continue(previous.text());
+    options.previous = store.turn_to_continue(owned_id(previous.text(), owner));
   }
   generation_request request = read_generation(body, options, model);
   options.settings_json = settings_of(body, name_in_replies(model, request.adapter));
   if (body["store"].boolean().value_or(true)) {
     options.store = &store;
+    options.stored_id = owned_id(reply_id, owner);
   }
   if (body["stream"].boolean().value_or(false)) {
     return {std::move(request), make_response_events(std::move(options))};
@@ -237,10 +240,11 @@ generation_call read_response_request(std::string_view text, const served_model&
 
 }  // namespace
 
-wire_format responses_format(response_store& store) {
+wire_format responses_format(response_store& store, std::string owner) {
   return {"resp_",
-          [&store](std::string_view body, const served_model& model, const std::string& reply_id) {
-            return read_response_request(body, model, reply_id, store);
+          [&store, owner = std::move(owner)](std::string_view body, const served_model& model,
+                                             const std::string& reply_id) {
+            return read_response_request(body, model, reply_id, store, owner);
           }};
 }
 

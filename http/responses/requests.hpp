@@ -6,6 +6,6 @@
 namespace troupe {
 
 /// OpenAI's Responses API. `store` has to outlive the requests that it reads.
-wire_format responses_format(response_store& store);
+wire_format responses_format(response_store& store, std::string owner);
 
 }  // namespace troupe

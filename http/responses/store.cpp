@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
+#include "cache/owned_id.hpp"
 #include "http/translation/message_list.hpp"
 
 namespace troupe {
@@ -99,7 +100,7 @@ response_store::place response_store::find(std::string_view id, const char* para
     throw error(error_kind::not_found,
                 fmt::format("no stored response has the id '{}'; the server keeps only the latest "
                             "that ended with 'store' true, and none over a restart",
-                            excerpt(id)),
+                            excerpt(without_owner(id))),
                 param);
   }
   return found->second;

@@ -17,7 +17,7 @@ class stored_turn;
 /// The messages up to and with `last`, as a `message_list` writes them.
 std::string conversation_until(const stored_turn& last);
 
-/// The latest responses, for any thread.
+/// The latest responses, for any thread. Ids are those of `owned_id`.
 class response_store {
 public:
   static constexpr std::size_t default_limit_bytes = std::size_t{256} << 20;

@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from backends import BACKENDS, Backend  # noqa: E402
 from gpus import GPUS  # noqa: E402
 from mock_hub import MockHub, mock_hub  # noqa: E402
 from mock_openai import MockOpenAI, mock_openai  # noqa: E402
-from server import Environment, Server, serve  # noqa: E402
+from server import Environment, Server, free_port, serve  # noqa: E402
 from tiny_model import TinyModel  # noqa: E402
 
 MEASUREMENTS = pytest.StashKey[list[str]]()
@@ -45,6 +47,19 @@ def gpu(request: pytest.FixtureRequest) -> Environment:
 def tiny_on_backend(backend: Backend, tiny_folder: Path) -> Iterator[Server]:
     with backend.serve(tiny_folder) as server:
         yield server
+
+
+@pytest.fixture
+def store(tmp_path: Path) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """A store of its own for the test, and its URL."""
+    if not shutil.which("redis-server"):
+        pytest.skip("this machine has no redis-server")
+    port = str(free_port())
+    flags = ["--bind", "127.0.0.1", "--port", port, "--dir", str(tmp_path), "--save", ""]
+    with subprocess.Popen(["redis-server", *flags], stdout=subprocess.PIPE) as process:
+        assert any(b"Ready to accept" in line for line in process.stdout or ())
+        yield f"redis://127.0.0.1:{port}", process
+        process.kill()
 
 
 @pytest.fixture

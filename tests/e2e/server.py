@@ -128,7 +128,7 @@ def environment(changes: Environment | None) -> dict[str, str]:
 
 def command(model: Argument, flags: tuple[Argument, ...], port: int) -> list[str]:
     port_flag = () if "--port" in flags else ("--port", port)
-    # Of two --device flags the last counts.
+    # Of two --device flags the last counts. Words before the first flag are further models.
     return [str(word) for word in (PROGRAM, "serve", model, "--device", "cpu", *flags, *port_flag)]
 
 

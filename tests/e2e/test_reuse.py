@@ -3,31 +3,17 @@
 import hashlib
 import json
 import resource
-import shutil
-import subprocess
 
 import pytest
 
 from asking import ask, ask_and_count, ask_at_once, random_prompt
 from instruction_sets import INSTRUCTION_SETS
-from server import ROOT, eventually, free_port, serve
+from server import ROOT, eventually, serve
 
 # Eight blocks of the tiny model.
 TIGHT = ("--max-model-len", 112, "--kv-cache-memory-bytes", "48K")
 PROMPT = random_prompt(70)
 STORED_BLOCKS = ROOT / "tests/fixtures/stored_blocks.json"
-
-
-@pytest.fixture
-def store(tmp_path):
-    if not shutil.which("redis-server"):
-        pytest.skip("this machine has no redis-server")
-    port = str(free_port())
-    flags = ["--bind", "127.0.0.1", "--port", port, "--dir", tmp_path, "--save", ""]
-    with subprocess.Popen(["redis-server", *flags], stdout=subprocess.PIPE) as process:
-        assert any(b"Ready to accept" in line for line in process.stdout)
-        yield f"redis://127.0.0.1:{port}", process
-        process.kill()
 
 
 def test_a_prefix_is_reused_to_the_token_within_its_salt(tiny_on_backend):

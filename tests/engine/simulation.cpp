@@ -79,6 +79,7 @@ public:
         replaces_workers_(fate == worker_fate::replaced),
         has_windows_(seed % 4 == 3),
         has_rivals_(seed % 3 != 0),
+        has_keys_(seed % 13 < 5),
         has_scores_(seed % 5 < 2),
         speculation_{drafts, 1 + static_cast<int>(seed % 11 * 3), seed % 7 < 3} {
     if (speculation_.is_on()) {
@@ -323,6 +324,14 @@ private:
              .tokens = below(40)});
   }
 
+  /// Half of the new contexts are the operator's.
+  std::string next_key(const generation_request& request) const {
+    if (!has_keys_ || (request.new_context && clients_.size() % 2 == 0)) {
+      return "";
+    }
+    return clients_.size() % 3 == 0 ? "one key" : "another key";
+  }
+
   void draw_owner(generation_request& request) {
     if (has_rivals_) {
       request.priority = below(2) == 0 ? below(3) - 1 : 0;
@@ -400,6 +409,7 @@ private:
       request.bad_words = {"ab"};
     }
     const context_snapshot context = draw_context(request);
+    request.owner = context.scope.owner.empty() ? next_key(request) : context.scope.owner;
     draw_owner_and_choices(request);
     draw_scores(request, context);
     enter(letters(), request, context);
@@ -596,13 +606,14 @@ private:
     }
   }
 
-  /// The most of a prompt that any other sequence with its salt could have computed.
+  /// The most of a prompt that any other sequence with its salt and key could have computed.
   int tenants_prefix(sequence_id id) {
     const sequence_spec& own = client_of(id).sequences[id.choice];
-    std::ptrdiff_t longest = 0;
+    std::ptrdiff_t longest = own.scope.unowned_tokens;
     for (const client& one : clients_) {
       for (const sequence_spec& other : one.sequences) {
-        if (other.id != id && other.scope.salt == own.scope.salt) {
+        if (other.id != id && other.scope.salt == own.scope.salt &&
+            other.scope.owner == own.scope.owner) {
           const auto [own_end, end] = std::ranges::mismatch(own.tokens, other.tokens);
           const bool may_go_on = end == other.tokens.end();
           longest =
@@ -827,6 +838,7 @@ private:
   /// They need a larger quota, which leaves the other sequences less to fight over.
   bool has_windows_;
   bool has_rivals_;  ///< Whether there are several tenants and priorities.
+  bool has_keys_;
   bool has_scores_;
   speculation_settings speculation_;
   /// The bugs that lose blocks get enough that a sequence still fits.
