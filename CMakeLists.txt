@@ -50,6 +50,7 @@ troupe_library(cli troupe_http troupe_workers troupe_client troupe_cpu troupe_se
 target_link_libraries(troupe_cli PRIVATE PkgConfig::yaml ${CMAKE_DL_LIBS})
 
 include(cmake/version.cmake)
+include(cmake/built_in_files.cmake)
 include(cmake/instruction_sets.cmake)
 
 add_executable(troupe cli/main.cpp)

@@ -24,6 +24,8 @@ public:
   void load(const adapter_request& request);
   void unload(const std::string& name);
 
+  int most_named() const { return setup_.most_named; }
+
 private:
   class slot_pool;
 

@@ -82,7 +82,9 @@ public:
                         .step_tokens = limits.max_step_tokens},
         replicas_(start_replicas(limits, std::move(reuse.tiers), reuse.prefill)),
         contexts_(replicas_, directory_, cache_settings_.context_blocks * limits.block_tokens),
-        adapters_(std::move(adapters), description_, replicas_) {}
+        adapters_(std::move(adapters), description_, replicas_) {
+    metrics_.describe_cache(limits, description_.kv.type, cache_settings_.shares_prefixes);
+  }
 
   ~runtime() override {
     supervisor_.reset();
@@ -105,14 +107,22 @@ public:
 
   void begin() {
     adapters_.load_those_of_the_start();
+    describe_adapters();
     if (model_.host) {
       reviver_.emplace(*this, replicas_);
       supervisor_.emplace(*model_.host, replicas_, metrics_, [this] { reviver_->look_again(); });
     }
   }
 
-  void load_adapter(const adapter_request& request) override { adapters_.load(request); }
-  void unload_adapter(const std::string& name) override { adapters_.unload(name); }
+  void load_adapter(const adapter_request& request) override {
+    adapters_.load(request);
+    describe_adapters();
+  }
+
+  void unload_adapter(const std::string& name) override {
+    adapters_.unload(name);
+    describe_adapters();
+  }
 
   std::string fault() const override {
     for (int index = 0; index < replica_count(); ++index) {
@@ -144,6 +154,12 @@ public:
 
 private:
   int replica_count() const { return static_cast<int>(model_.replicas.size()); }
+
+  void describe_adapters() {
+    if (description_.adapters) {
+      metrics_.describe_adapters(description_.adapters->list(), adapters_.most_named());
+    }
+  }
 
   replica_list start_replicas(scheduler_limits limits, tier_list tiers,
                               const prefill_options& prefill) {

@@ -235,7 +235,7 @@ private:
     oldest_step_began_ = clock().now();
     watch_steps();
     if (result.failure.empty()) {
-      metrics_.record_step(result.computed_tokens, result.elapsed);
+      metrics_.record_step(result.computed_tokens, result.elapsed, core_.prompt_share());
       if (result.computed_tokens > 0 && health_.set_fault({})) {
         log_info("the device works again");
       }

@@ -24,7 +24,10 @@ public:
     }
     return {
         // First, since CAF tries them in order.
-        [this](token_report& report) { apply(state_.add_token(std::move(report), now())); },
+        [this](token_report& report) {
+          meter_.observe_draft(report);
+          apply(state_.add_token(std::move(report), now()));
+        },
         [this](encoded_request& encoded) { enqueue_sequences(std::move(encoded)); },
         [this](admitted) { apply(state_.accept()); },
         [this](const sequence_started& notice) { apply(state_.start(notice, now())); },
@@ -49,6 +52,7 @@ private:
 
   void enqueue_sequences(encoded_request encoded) {
     scheduler_ = route_->scheduler();
+    meter_.observe_limit(encoded.sequences.front());
     state_.assign(encoded.sequences, std::move(encoded.drafts));
     state_.follow(std::move(encoded.plan));
     state_.begin_trace(encoded.sequences, now());

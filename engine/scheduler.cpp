@@ -179,6 +179,14 @@ scheduler_load scheduler::load() const {
           .waiting = static_cast<int>(waiting_.size())};
 }
 
+std::optional<double> scheduler::prompt_share() const {
+  if (in_flight_.empty() || in_flight_.front().decode_work == 0) {
+    return std::nullopt;
+  }
+  const step_in_flight& step = in_flight_.front();
+  return step.prompt_work / (step.prompt_work + step.decode_work);
+}
+
 /// Making room instead would fail requests that have been accepted.
 bool scheduler::has_places_for(const std::vector<sequence_spec>& sequences) const {
   const int count = static_cast<int>(sequences.size());

@@ -88,6 +88,8 @@ public:
   scheduler_effects advance();
 
   scheduler_load load() const;
+  /// The part of the oldest open step's work that goes to prompts. Absent if nobody decodes in it.
+  std::optional<double> prompt_share() const;
 
 private:
   struct planned_run {

@@ -187,7 +187,7 @@ inline asio::awaitable<std::optional<reply_framer>> connection::open_exchange() 
   }
   record_ = std::make_shared<request_record>(host_.log.begin(request));
   reply_framer framer(request, host_.routes.common_headers(request));
-  exchange_ = refusal ? router::refuse(request, std::move(*refusal))
+  exchange_ = refusal ? host_.routes.refuse(request, std::move(*refusal))
                       : host_.routes.begin(std::move(request), make_context());
   co_return framer;
 }

@@ -13,6 +13,7 @@
 #include "engine/pooled_sequences.hpp"
 #include "http/anthropic/errors.hpp"
 #include "http/anthropic/requests.hpp"
+#include "http/built_in_replies.hpp"
 #include "http/contexts/answers.hpp"
 #include "http/contexts/export_exchange.hpp"
 #include "http/contexts/requests.hpp"
@@ -49,6 +50,7 @@ struct route_call {
   response_store& responses;
   std::int64_t started_unix_seconds;
   const std::string& kv_secret;
+  const server_metrics& metrics;
 };
 
 std::unique_ptr<exchange> get_health(route_call& call) {
@@ -65,8 +67,16 @@ std::unique_ptr<exchange> get_version(route_call& /*call*/) {
 }
 
 std::unique_ptr<exchange> get_metrics(route_call& call) {
-  return reply_at_once(
-      whole_reply(200, "text/plain; version=0.0.4; charset=utf-8", call.models.metrics()));
+  return reply_at_once(whole_reply(200, "text/plain; version=0.0.4; charset=utf-8",
+                                   call.models.metrics() + call.metrics.text()));
+}
+
+std::unique_ptr<exchange> get_page_file(route_call& call) {
+  return reply_at_once(page_file_reply(call.id.empty() ? "index.html" : call.id));
+}
+
+std::unique_ptr<exchange> get_openapi(route_call& /*call*/) {
+  return reply_at_once(openapi_reply());
 }
 
 std::unique_ptr<exchange> get_models(route_call& call) {
@@ -207,7 +217,8 @@ struct route {
   bool needs_key = true;
 };
 
-/// Probes and scrapers that were set up for vLLM bring no key, so their routes are open.
+/// Probes and scrapers that were set up for vLLM bring no key, so their routes are open. So are
+/// the page's files, since it is the page that asks for the key.
 constexpr std::array routes{
     route{"POST", "/v1/chat/completions", generate<chat_format>},
     route{"POST", "/v1/completions", generate<completion_format>},
@@ -237,6 +248,9 @@ constexpr std::array routes{
     route{"POST", "/v1/unload_lora_adapter", change_adapters<answer_unload_adapter>},
     route{"POST", "/tokenize", compute<answer_tokenize>},
     route{"POST", "/detokenize", compute<answer_detokenize>},
+    route{"GET", "/openapi.json", get_openapi},
+    route{.method = "GET", .pattern = "/", .begin = get_page_file, .needs_key = false},
+    route{.method = "GET", .pattern = "/web/{segment}", .begin = get_page_file, .needs_key = false},
     route{.method = "GET", .pattern = "/health", .begin = get_health, .needs_key = false},
     route{.method = "GET", .pattern = "/version", .begin = get_version, .needs_key = false},
     route{.method = "GET", .pattern = "/metrics", .begin = get_metrics, .needs_key = false},
@@ -303,7 +317,26 @@ std::size_t largest_import_bytes(const model_set& models) {
   return largest;
 }
 
+/// Probes, scrapes and the page's files would drown the calls of the API, and are not counted.
+std::unique_ptr<exchange> counted(std::unique_ptr<exchange> begun, const route* found,
+                                  time_point arrival, server_metrics& metrics) {
+  if (found == nullptr) {
+    return metrics.count(std::move(begun), "other", "none", arrival);
+  }
+  return found->needs_key ? metrics.count(std::move(begun), found->method, found->pattern, arrival)
+                          : std::move(begun);
+}
+
 }  // namespace
+
+std::vector<route_listing> list_routes() {
+  std::vector<route_listing> listings;
+  listings.reserve(routes.size());
+  for (const route& each : routes) {
+    listings.push_back({each.method, each.pattern, each.needs_key});
+  }
+  return listings;
+}
 
 router::router(model_set models, access_policy access, std::string kv_secret)
     : models_(std::move(models)),
@@ -317,12 +350,15 @@ router::router(model_set models, access_policy access, std::string kv_secret)
 
 std::unique_ptr<exchange> router::begin(http_request request, const exchange_context& context) {
   const bool is_anthropic = is_messages_path(request.path);
+  const route* const found = find_route(request);
+  const time_point arrival = request.arrival;
   std::unique_ptr<exchange> begun;
   try {
     begun = dispatch(std::move(request), context);
   } catch (const std::exception& caught) {
     begun = reply_at_once(error_reply(describe(caught)));
   }
+  begun = counted(std::move(begun), found, arrival, metrics_);
   return is_anthropic ? with_anthropic_errors(std::move(begun)) : std::move(begun);
 }
 
@@ -330,7 +366,9 @@ std::unique_ptr<exchange> router::refuse(const http_request& head, reply_part re
   if (is_messages_path(head.path)) {
     refusal.body = anthropic_error_json(refusal);
   }
-  return reply_at_once(std::move(refusal));
+  // A head that never came in full has no time of arrival.
+  return counted(reply_at_once(std::move(refusal)), find_route(head), steady_clock::now(),
+                 metrics_);
 }
 
 bool router::is_open_to_all(const http_request& head) {
@@ -390,7 +428,7 @@ std::unique_ptr<exchange> router::dispatch(http_request request, const exchange_
   std::string id = percent_decoded(*match(found->pattern, request.path));
   route_call call{std::move(request),    std::move(id), context,   models_,
                   open_requests_,        exports_,      prefills_, responses_,
-                  started_unix_seconds_, kv_secret_};
+                  started_unix_seconds_, kv_secret_, metrics_};
   return found->begin(call);
 }
 

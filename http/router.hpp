@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
+#include <vector>
 
 #include "actors/generation_service.hpp"
 #include "http/access_policy.hpp"
@@ -9,9 +11,19 @@
 #include "http/model_set.hpp"
 #include "http/request_reader.hpp"
 #include "http/responses/store.hpp"
+#include "http/server_metrics.hpp"
 #include "http/shared_budget.hpp"
 
 namespace troupe {
+
+struct route_listing {
+  std::string_view method;
+  std::string_view pattern;
+  bool needs_key = true;
+};
+
+/// Every route. http/openapi.json has to describe just these.
+std::vector<route_listing> list_routes();
 
 /// The API without its sockets. It lives on the I/O thread, and outlives its exchanges.
 class router {
@@ -22,7 +34,7 @@ public:
   std::unique_ptr<exchange> begin(http_request request, const exchange_context& context);
 
   /// For a request that could not be read in full, and so cannot begin.
-  static std::unique_ptr<exchange> refuse(const http_request& head, reply_part refusal);
+  std::unique_ptr<exchange> refuse(const http_request& head, reply_part refusal);
 
   /// Whether the request's route needs no key.
   static bool is_open_to_all(const http_request& head);
@@ -46,6 +58,7 @@ private:
   shared_budget exports_;
   shared_budget prefills_;
   response_store responses_;
+  server_metrics metrics_;
 };
 
 }  // namespace troupe

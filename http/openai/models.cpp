@@ -26,12 +26,28 @@ adapter_lease look_up(const served_model& model, std::string_view name) {
   return adapter;
 }
 
+/// So that a client can offer only the models that fit its task.
+void write_capabilities(json_writer& writer, const served_model& model) {
+  writer.key("capabilities").begin_array();
+  for (const auto& [name, holds] : {std::pair("completion", !model.pooling),
+                                    {"chat", !model.pooling && model.chat_template},
+                                    {"vision", model.images != nullptr},
+                                    {"embedding", model.pooling && !model.pooling->scores_pairs},
+                                    {"score", model.pooling.has_value()}}) {
+    if (holds) {
+      writer.text(name);
+    }
+  }
+  writer.end_array();
+}
+
 void write_model(json_writer& writer, const served_model& model, std::string_view name,
                  const adapter_lease& adapter, std::int64_t created_unix_seconds) {
   writer.begin_object().key("id").text(name).key("object").text("model");
   writer.key("created").integer(created_unix_seconds).key("owned_by").text("troupe");
   writer.key("root").text(adapter ? adapter->source : model.source).key("parent");
   adapter ? writer.text(model.names.front()) : writer.null();
+  write_capabilities(writer, model);
   writer.key("max_model_len").integer(model.max_model_len).end_object();
 }
 

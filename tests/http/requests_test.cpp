@@ -343,7 +343,7 @@ TEST_CASE("tokenize and detokenize run in the background and undo each other") {
 TEST_CASE("health, version and metrics answer at once") {
   api_fixture api;
   CHECK(api.begin("GET", "/health")->poll().head.value().status == 200);
-  CHECK(api.begin("GET", "/metrics")->poll().body == api.service.metrics());
+  CHECK(api.begin("GET", "/metrics")->poll().body.starts_with(api.service.metrics()));
   CHECK(api.begin("GET", "/version")->poll().body ==
         fmt::format(R"({{"version":"{}"}})", version()));
   api.service.current_fault = "the device has failed";

@@ -204,7 +204,7 @@ TEST_CASE_METHOD(server_fixture, "pipelined requests are answered in order") {
   stream.finish("x");
   CHECK_THAT(client.read_reply().body, mentions("text_completion"));
   CHECK_THAT(client.read_reply().body, mentions("version"));
-  CHECK(client.read_reply().body == service.metrics());
+  CHECK(client.read_reply().body.starts_with(service.metrics()));
 }
 
 TEST_CASE_METHOD(server_fixture, "a close drops the stream while nothing is being written") {

@@ -527,7 +527,7 @@ TEST_CASE("every error under /v1/messages has Anthropic's shape") {
   check(api.call("POST", "/v1/messages/batches", "", key), 404, "not_found_error");
   check(api.call("POST", "/v1/messages/count_tokens", message_body(R"("model": "x")"), key), 404,
         "not_found_error");
-  check(router::refuse({.path = "/v1/messages"}, refusal_reply(413, "", "big"))->poll(), 413,
+  check(api.routes.refuse({.path = "/v1/messages"}, refusal_reply(413, "", "big"))->poll(), 413,
         "request_too_large");
 
   const auto open = api.open(messages_path, message_body(), key);
