@@ -56,6 +56,7 @@ include(cmake/instruction_sets.cmake)
 add_executable(troupe cli/main.cpp)
 target_link_libraries(troupe PRIVATE troupe_cli)
 include(cmake/cuda.cmake)
+include(cmake/install.cmake)
 
 if(TROUPE_TESTS)
   add_executable(step_times bench/step_times.cpp)

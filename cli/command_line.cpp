@@ -106,7 +106,8 @@ void add_model_flags(CLI::App& serve, serve_options& options) {
 }
 
 void add_server_flags(CLI::App& serve, server_options& server) {
-  serve.add_option("--host", server.host, "The address to listen on [127.0.0.1]");
+  // The image's entry point gives one, and so do command lines that were written for vLLM's.
+  serve.add_option("--host", server.host, "The address to listen on [127.0.0.1]")->take_last();
   serve.add_option("--port", server.port, "The port; 0 picks a free one [8000]")
       ->check(CLI::Range(0, 65535).description(""));
   serve.add_option("--api-key", server.api_keys, "Keys of which clients must send one");

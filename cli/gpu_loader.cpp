@@ -13,6 +13,8 @@
 namespace troupe {
 namespace {
 
+constexpr std::string_view module_name = "libtroupe_gpu.so";
+
 gpu_search search_with(const std::filesystem::path& file) {
   void* library = dlopen(std::filesystem::absolute(file).c_str(), RTLD_NOW | RTLD_LOCAL);
   const void* symbol = library != nullptr ? dlsym(library, gpu_module::symbol) : nullptr;
@@ -39,13 +41,16 @@ gpu_search find_gpu() {
   if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     return {.absence = "no NVIDIA driver is installed"};
   }
-  const auto file =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("libtroupe_gpu.so");
-  if (!std::filesystem::exists(file)) {
-    return {.absence = fmt::format(
-                "there is no GPU module {} (the build makes it if it finds nvcc)", file.string())};
+  const auto beside = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const auto installed = (beside / TROUPE_MODULE_FOLDER).lexically_normal();
+  for (const auto& folder : {beside, installed}) {
+    if (const auto file = folder / module_name; std::filesystem::exists(file)) {
+      return search_with(file);
+    }
   }
-  return search_with(file);
+  return {.absence = fmt::format("there is no GPU module {} in {} or {} (the build makes it if it "
+                                 "finds nvcc, and the package troupe-cuda has it)",
+                                 module_name, beside.string(), installed.string())};
 }
 
 }  // namespace troupe

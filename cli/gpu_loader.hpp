@@ -11,8 +11,8 @@ struct gpu_search {
   std::string absence;                 ///< Otherwise, why not.
 };
 
-/// Loads the module that TROUPE_GPU_MODULE names, or else the one beside the program, for good.
-/// Throws `error` for a module that is broken.
+/// Loads the module that TROUPE_GPU_MODULE names, or else the one beside the program or in its
+/// installation, for good. Throws `error` for a module that is broken.
 gpu_search find_gpu();
 
 }  // namespace troupe

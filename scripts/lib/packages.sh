@@ -46,6 +46,10 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
     "fmt/core.h libfmt-dev"
     "qemu-aarch64 qemu-user"
   )
+  package_needs=(
+    "dh debhelper"
+    "dpkg-buildpackage dpkg-dev"
+  )
   lint_needs=(
     "clang-format-19 clang-format-19"
     "clang-tidy-22 clang-tidy-22"
