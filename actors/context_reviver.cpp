@@ -65,6 +65,7 @@ void context_reviver::revive(const replica& home, const std::string& id,
   }
   generation_request request{.max_tokens = 1,
                              .cache_salt = state.scope.salt,
+                             .owner = state.scope.owner,
                              .context = id,
                              .priority = INT_MAX,
                              .arrival = steady_clock::now()};

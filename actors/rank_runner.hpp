@@ -7,7 +7,7 @@
 
 #include "actors/messages.hpp"
 #include "actors/metrics.hpp"
-#include "base/error.hpp"
+#include "base/failure_of.hpp"
 #include "base/log.hpp"
 #include "engine/step_runner.hpp"
 
@@ -74,18 +74,6 @@ public:
   }
 
 private:
-  template <class Change>
-  static error_info failure_of(Change change) {
-    try {
-      change();
-    } catch (const error& cause) {
-      return cause.info();
-    } catch (const std::bad_alloc&) {
-      return {error_kind::unavailable, "there is too little memory"};
-    }
-    return {};
-  }
-
   rank_setup setup_;
   std::map<adapter_slot, adapter_order> adapters_;  ///< With weights only if they can be lost.
 };

@@ -24,27 +24,23 @@ std::string last_system_error() {
 
 }  // namespace
 
-input_file::input_file(std::filesystem::path path) : path_(std::move(path)) {
-  // O_NONBLOCK keeps a named pipe from hanging the open; regular files ignore it.
-  descriptor_ = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor_ < 0) {
+// O_NONBLOCK keeps a named pipe from hanging the open; regular files ignore it.
+input_file::input_file(std::filesystem::path path)
+    : path_(std::move(path)), file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (file_.number() < 0) {
     throw cannot_read(path_, last_system_error());
   }
   struct stat status = {};
-  if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    ::close(descriptor_);
+  if (::fstat(file_.number(), &status) != 0 || !S_ISREG(status.st_mode)) {
     throw cannot_read(path_, "it is not a regular file");
   }
   size_bytes_ = static_cast<std::uint64_t>(status.st_size);
 }
 
-input_file::~input_file() {
-  ::close(descriptor_);
-}
-
 void input_file::read(std::uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
-    const auto count = ::pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+    const auto count =
+        ::pread(file_.number(), into.data(), into.size(), static_cast<off_t>(offset));
     if (count == 0) {
       throw cannot_read(path_, fmt::format("it is truncated at byte {}", offset));
     }

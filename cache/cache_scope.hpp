@@ -19,7 +19,7 @@ struct cache_scope {
   std::string adapter;  ///< The digest of its contents; empty for the model itself.
   /// Their tokens do not tell them apart. One counts only from the block on in which it begins.
   std::vector<image_mark> images;
-  /// Stands for the API key; empty on a server without keys, and for the operator's contexts.
+  /// Stands for the API key; empty unless the server has several, and for the operator's contexts.
   std::string owner;
   /// The first tokens, which came from a context without an owner. The owner counts only from the
   /// block on in which they end, so their KV is found and nothing behind them is shared.

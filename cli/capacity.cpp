@@ -158,8 +158,8 @@ capacity capacity_planner::fit_estimate() const {
   }
   // Gaps between the blocks take up to 1/32 more; see `host_kv_storage`.
   const std::int64_t left_bytes =
-      std::max<std::int64_t>(0, spare_bytes_ - options_.later_weight_bytes);
-  return fit_cache(spare_bytes_ / 33 * 32, left_bytes / 2 / options_.models);
+      std::max<std::int64_t>(0, spare_bytes_ - options_.division.later_weight_bytes);
+  return fit_cache(spare_bytes_ / 33 * 32, left_bytes / 2 / options_.division.parts);
 }
 
 capacity capacity_planner::fit_measurement(memory_status warm) const {
@@ -170,8 +170,8 @@ capacity capacity_planner::fit_measurement(memory_status warm) const {
       static_cast<std::int64_t>(options_.gpu_memory_utilization * static_cast<double>(total_bytes));
   // Each of several models gets its weights, and an equal part of the rest.
   const std::int64_t allowed_bytes = std::max<std::int64_t>(
-      0, options_.own_weight_bytes +
-             (all_allowed_bytes - options_.all_weight_bytes) / options_.models);
+      0, options_.division.own_weight_bytes +
+             (all_allowed_bytes - options_.division.all_weight_bytes) / options_.division.parts);
   if (!options_.kv_cache_memory_bytes && taken_bytes >= allowed_bytes) {
     throw error(fmt::format(
         "too little GPU memory: --gpu-memory-utilization {} allows {}{} of {}, but the weights and "

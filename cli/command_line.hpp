@@ -22,9 +22,4 @@ using command =
 /// `arguments` are those after the program's name. Throws `error` for wrong ones.
 command parse_command_line(std::vector<std::string> arguments);
 
-/// Arguments that mean the same, with the flags of any --config file in its place, so that parsing
-/// them reads that file no more. They may hold its secrets, which must stay out of a process's
-/// visible arguments. Throws as `parse_command_line` does.
-std::vector<std::string> expand_arguments(std::vector<std::string> arguments);
-
 }  // namespace troupe

@@ -202,13 +202,12 @@ std::size_t first_mention(std::string_view message, const flag_outline& flag) {
 }  // namespace
 
 words config_file::expand(words arguments, const command_outline& serve) {
-  expanded_ = std::move(arguments);
-  if (expanded_.empty() || expanded_.front() != serve.name) {
-    return expanded_;
+  if (arguments.empty() || arguments.front() != serve.name) {
+    return arguments;
   }
-  typed_arguments typed = sort_out(expanded_, serve);
+  typed_arguments typed = sort_out(arguments, serve);
   if (!typed.file) {
-    return expanded_;
+    return arguments;
   }
   path_ = *typed.file;
   const std::string text = read_config_text(path_);
@@ -228,10 +227,10 @@ words config_file::expand(words arguments, const command_outline& serve) {
     }
   }
   // Before a flag or at the end, where a list among them cannot take in what follows.
-  expanded_ = std::move(typed.others);
-  expanded_.insert(std::ranges::find_if(expanded_, is_flag), added.begin(), added.end());
+  arguments = std::move(typed.others);
+  arguments.insert(std::ranges::find_if(arguments, is_flag), added.begin(), added.end());
   is_read_ = true;
-  return expanded_;
+  return arguments;
 }
 
 words config_file::arguments_for(const yaml_value& entry, const flag_outline& flag) {

@@ -19,9 +19,6 @@ public:
   /// A flag that is among the arguments is not taken from the file.
   std::vector<std::string> expand(std::vector<std::string> arguments, const command_outline& serve);
 
-  /// The arguments that `expand` gave.
-  const std::vector<std::string>& expanded() const { return expanded_; }
-
   /// Keys that are no flags here, but were set to nothing or to false; with their dashes.
   const std::vector<std::string>& unset_strangers() const { return unset_strangers_; }
 
@@ -43,7 +40,6 @@ private:
   bool is_read_ = false;  ///< Earlier errors are its own, and have their place.
   std::vector<setting> settings_;
   std::vector<std::string> unset_strangers_;
-  std::vector<std::string> expanded_;
 };
 
 }  // namespace troupe

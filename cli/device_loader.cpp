@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "cli/draft_plan.hpp"
 #include "cli/model_files.hpp"
+#include "cli/model_weighing.hpp"
 #include "cli/pooling_flags.hpp"
 #include "cli/rank_loader.hpp"
 #include "cli/request_side.hpp"
@@ -188,7 +189,12 @@ loaded_devices load_devices(const serve_options& options, load_partner& partner,
   if (draft && draft->spec.draft_head) {
     spec.kept_states = draft->spec.draft_head->taps;
   }
-  const std::vector<rank_plan> plans = plan_ranks(options, spec, weights, stock(), adapter_bytes,
+  serve_options sharing = options;
+  // A successor keeps the room of the first worker, whatever has become of the other models' files.
+  if (!earlier) {
+    sharing.capacity.division = divide_memory(options, device.is_accelerator());
+  }
+  const std::vector<rank_plan> plans = plan_ranks(sharing, spec, weights, stock(), adapter_bytes,
                                                   draft ? draft->load() : draft_load{});
   partner.hear_that_it_fits();
   auto [model, room] = load_ranks(std::move(devices), plans, spec, parallel,

@@ -32,9 +32,6 @@ std::string read_text(const std::filesystem::path& path) {
 
 std::vector<std::string> read_key_file(const std::filesystem::path& path) {
   const std::string text = read_text(path);
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    throw error(fmt::format("--api-key-file: {} is in UTF-16; save it as UTF-8", path.string()));
-  }
   std::vector<std::string> keys;
   std::istringstream lines(text);
   int number = 0;

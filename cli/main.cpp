@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/structured_log.hpp"
 #include "cli/command_line.hpp"
+#include "cli/model_options.hpp"
 #include "cli/serve.hpp"
 #include "cli/worker_briefing.hpp"
 
@@ -22,15 +23,18 @@ int fail(const char* cause) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::optional<int> worker_number = troupe::become_child();
+  const std::optional<troupe::child_command> child = troupe::become_child();
   try {
+    if (child) {
+      const troupe::command command = troupe::parse_command_line(child->arguments);
+      return troupe::run_worker(
+          troupe::options_of_model(std::get<troupe::serve_options>(command), child->number));
+    }
     const troupe::command command = troupe::parse_command_line({argv + 1, argv + argc});
     if (const auto* answer = std::get_if<troupe::text_to_print>(&command)) {
       std::fputs(answer->text.c_str(), stdout);
     } else if (const auto* selftest = std::get_if<troupe::selftest_options>(&command)) {
       return troupe::run_selftest(*selftest);
-    } else if (worker_number) {
-      return troupe::run_worker(std::get<troupe::serve_options>(command));
     } else if (const auto* chat = std::get_if<troupe::chat_options>(&command)) {
       return troupe::run_chat(*chat);
     } else if (const auto* bench = std::get_if<troupe::bench_options>(&command)) {

@@ -34,18 +34,18 @@ std::int64_t weigh_model(const serve_options& options, bool is_accelerator) {
   return static_cast<std::int64_t>(weights.size_bytes()) / options.parallel.layout().team.size();
 }
 
-capacity_options capacity_among_models(const serve_options& options, bool is_accelerator) {
-  capacity_options capacity = options.capacity;
-  if (!options.whole || capacity.kv_cache_memory_bytes) {
-    return capacity;
+memory_division divide_memory(const serve_options& options, bool is_accelerator) {
+  if (!options.whole || options.capacity.kv_cache_memory_bytes) {
+    return {};
   }
-  for (int index = 0; index < capacity.models; ++index) {
+  memory_division division{.parts = options.capacity.models};
+  for (int index = 0; index < division.parts; ++index) {
     const std::int64_t bytes = weigh_model(options_of_model(*options.whole, index), is_accelerator);
-    capacity.own_weight_bytes += index == options.model_index ? bytes : 0;
-    capacity.later_weight_bytes += index > options.model_index ? bytes : 0;
-    capacity.all_weight_bytes += bytes;
+    division.own_weight_bytes += index == options.model_index ? bytes : 0;
+    division.later_weight_bytes += index > options.model_index ? bytes : 0;
+    division.all_weight_bytes += bytes;
   }
-  return capacity;
+  return division;
 }
 
 }  // namespace troupe

@@ -10,8 +10,7 @@ namespace troupe {
 /// reads only its headers. Throws `error`.
 std::int64_t weigh_model(const serve_options& options, bool is_accelerator);
 
-/// The model's `capacity`, with the weights of those that share its devices if the size of its
-/// cache depends on them. Throws `error`.
-capacity_options capacity_among_models(const serve_options& options, bool is_accelerator);
+/// Weighs all models of the server, unless the size of this one's cache is given. Throws `error`.
+memory_division divide_memory(const serve_options& options, bool is_accelerator);
 
 }  // namespace troupe

@@ -6,7 +6,6 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
-#include "cli/model_weighing.hpp"
 #include "model/quantized/weight_formats.hpp"
 #include "model/weight_shares.hpp"
 
@@ -127,8 +126,7 @@ private:
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
                                   const weight_sources& weights, const device_stock& devices,
                                   std::size_t adapter_bytes, draft_load draft) {
-  const capacity_options capacity = capacity_among_models(options, devices.are_accelerators);
-  return rank_planner(capacity, spec, &weights, devices, adapter_bytes, draft)
+  return rank_planner(options.capacity, spec, &weights, devices, adapter_bytes, draft)
       .plan_or_advise(options.parallel);
 }
 

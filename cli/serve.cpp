@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
 #include "base/log.hpp"
 #include "base/time.hpp"
 #include "cache/tiers/open_tiers.hpp"
+#include "cli/key_file.hpp"
 #include "cli/named_contexts.hpp"
 #include "cli/running_models.hpp"
 #include "cli/stop_signals.hpp"
@@ -30,6 +32,14 @@ std::vector<std::string> all_names(const serve_options& options) {
     names.push_back(each.name);
   }
   return names;
+}
+
+server_options with_all_keys(const serve_options& options) {
+  server_options server = options.server;
+  if (!options.key_file.empty()) {
+    std::ranges::move(read_key_file(options.key_file), std::back_inserter(server.api_keys));
+  }
+  return server;
 }
 
 std::string base_url(const server_options& server, int port) {
@@ -69,7 +79,7 @@ void serve(const serve_options& options) {
   }
   stop_signals signals;
   // First, so that a port in use or a folder that will not do does not cost a download.
-  const auto server = std::make_shared<http_server>(options.server);
+  const auto server = std::make_shared<http_server>(with_all_keys(options));
   const named_contexts contexts(options.contexts_file, all_names(options));
   const running_models running(options, open_tiers(options.tiers));
   const model_set models = contexts.make(running.as_set());

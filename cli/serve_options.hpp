@@ -21,6 +21,14 @@
 
 namespace troupe {
 
+/// Among the models of a server, with what a rank holds of their weights.
+struct memory_division {
+  int parts = 1;
+  std::int64_t own_weight_bytes = 0;
+  std::int64_t all_weight_bytes = 0;
+  std::int64_t later_weight_bytes = 0;  ///< Of the models that load after this one.
+};
+
 /// What is absent follows from the model or the machine.
 struct capacity_options {
   std::optional<int> max_model_len;
@@ -34,12 +42,8 @@ struct capacity_options {
   std::optional<number_type> kv_cache_dtype;
   adapter_limits adapters;  ///< Follows from `adapter_options`.
   int draft_tokens = 0;     ///< The most of one draft. Follows from `speculation_options`.
-  int models = 1;           ///< That divide the devices' memory among them.
-  /// With several, what a rank holds of this model's weights, of all models', and of those that
-  /// load after this one. `plan_ranks` finds them.
-  std::int64_t own_weight_bytes = 0;
-  std::int64_t all_weight_bytes = 0;
-  std::int64_t later_weight_bytes = 0;
+  int models = 1;           ///< Of the server.
+  memory_division division;
 };
 
 constexpr int usual_worker_seconds = 300;
@@ -73,6 +77,7 @@ struct serve_options {
   image_options images;
   speculation_options speculation;
   server_options server;
+  std::filesystem::path key_file;  ///< Has more API keys. Workers never read it.
   log_options log;
   std::vector<std::string> idle_flags;  ///< Given, and accepted, but with nothing to do here.
 };

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 #include <malloc.h>
 
+#include "base/failure_of.hpp"
 #include "model/fingerprint.hpp"
 #include "workers/model_server.hpp"
 #include "workers/remote_model.hpp"
@@ -132,19 +133,18 @@ model_outline outline_of(const loaded_devices& loaded) {
 
 /// Gives nothing once it has told the server the cause.
 std::optional<loaded_devices> load_for_server(const serve_options& options, line& control) {
-  try {
+  std::optional<loaded_devices> loaded;
+  const error_info failure = failure_of([&] {
     distant_partner server(control, layout_of(options.parallel));
-    loaded_devices loaded = load_devices(options, server, server.earlier());
-    const auto& [room, kv, arithmetic] = loaded.facts;
-    control.send(wire_writer(error_info{}, room, kv, arithmetic, outline_of(loaded)));
-    return loaded;
-  } catch (const std::bad_alloc&) {
-    control.send(wire_writer(error_info{error_kind::unavailable,
-                                        "out of memory; free some, or choose a smaller model"}));
-  } catch (const std::exception& failure) {
-    control.send(wire_writer(error_info{error_kind::invalid_input, failure.what()}));
+    loaded = load_devices(options, server, server.earlier());
+  });
+  if (!loaded) {
+    control.send(wire_writer(failure));
+    return std::nullopt;
   }
-  return std::nullopt;
+  const auto& [room, kv, arithmetic] = loaded->facts;
+  control.send(wire_writer(error_info{}, room, kv, arithmetic, outline_of(*loaded)));
+  return loaded;
 }
 
 }  // namespace
@@ -163,6 +163,7 @@ loaded_devices load_in_worker(const serve_options& options, load_partner& partne
 }
 
 int run_worker(const serve_options& options) {
+  set_up_log(options.log);
   const line_layout layout = layout_of(options.parallel);
   std::vector<line> lines;
   lines.reserve(layout.lines());

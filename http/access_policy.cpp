@@ -185,7 +185,7 @@ std::string access_policy::tenant_of(const http_request& request) const {
 }
 
 std::string access_policy::owner_of(const http_request& request) const {
-  return key_digests_.empty() ? "" : to_hex(sha256("owner of " + tenant_of(request)));
+  return key_digests_.size() <= 1 ? "" : to_hex(sha256("owner of " + tenant_of(request)));
 }
 
 bool access_policy::knows(std::string_view key) const {

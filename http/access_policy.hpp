@@ -23,7 +23,7 @@ public:
   /// Names the tenant whose API key the request presents, by the key's digest. Empty without one.
   std::string tenant_of(const http_request& request) const;
 
-  /// Stands for that key in all that belongs to it. Empty if the server has no keys.
+  /// Stands for that key in all that belongs to it. Empty unless the server has several keys.
   std::string owner_of(const http_request& request) const;
 
   /// The 403 for a POST that a page which is not allowed can send without a preflight.

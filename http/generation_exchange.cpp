@@ -56,15 +56,16 @@ generation_exchange::generation_exchange(http_request request, const wire_format
       key_tenant_(std::move(request.key_tenant)),
       reply_id_(random_id(format.id_prefix)),
       inbox_(std::make_shared<inbox<mail>>(context_.wake)) {
-  work_in_background(context_.run_in_background, inbox_,
-                     [read = format.read, body = std::move(request.body), share = std::move(request.body_share), &models,
-                      owner = request.owner, id = reply_id_] {
-                       const hosted_model& chosen = models.requested_in(body);
-                       auto call = std::make_unique<routed_call>(
-                           routed_call{read(body, chosen.service->model(), id), chosen.service});
-                       owned_contexts(chosen, owner).claim(call->request);
-                       return call;
-                     });
+  work_in_background(
+      context_.run_in_background, inbox_,
+      [read = format.read, body = std::move(request.body), share = std::move(request.body_share),
+       &models, owner = request.owner, id = reply_id_] {
+        const hosted_model& chosen = models.requested_in(body);
+        auto call = std::make_unique<routed_call>(
+            routed_call{read(body, chosen.service->model(), id), chosen.service});
+        owned_contexts(chosen, owner).claim(call->request);
+        return call;
+      });
 
   listings_.push_back(registry_.emplace(owned_id(reply_id_, request.owner), this));
   if (const auto caller_id = find_header(request.headers, "X-Request-Id"); !caller_id.empty()) {

@@ -32,7 +32,8 @@ struct http_request {
   /// The body's part of the memory that bodies share. It goes with the body.
   std::shared_ptr<void> body_share;
   std::string key_tenant;  ///< The router sets it if the request presents an API key.
-  std::string owner;  ///< And this, if the server has keys. What the request makes belongs to it.
+  std::string
+      owner;  ///< And this, if the server has several. What the request makes belongs to it.
 };
 
 /// Whatever its case and its parameters.

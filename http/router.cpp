@@ -137,9 +137,10 @@ template <std::string (*Answer)(std::string_view body, const served_model& model
                                 const std::stop_token& abandoned)>
 std::unique_ptr<exchange> compute(route_call& call) {
   return reply_from_stoppable_job(
-      call.context, [request = std::move(call.request),
-                     &models = call.models](const std::stop_token& abandoned) {
-        return json_reply(Answer(request.body, models.requested_in(request.body).service->model(), abandoned));
+      call.context,
+      [request = std::move(call.request), &models = call.models](const std::stop_token& abandoned) {
+        return json_reply(
+            Answer(request.body, models.requested_in(request.body).service->model(), abandoned));
       });
 }
 
@@ -428,7 +429,7 @@ std::unique_ptr<exchange> router::dispatch(http_request request, const exchange_
   std::string id = percent_decoded(*match(found->pattern, request.path));
   route_call call{std::move(request),    std::move(id), context,   models_,
                   open_requests_,        exports_,      prefills_, responses_,
-                  started_unix_seconds_, kv_secret_, metrics_};
+                  started_unix_seconds_, kv_secret_,    metrics_};
   return found->begin(call);
 }
 

@@ -3,18 +3,21 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <future>
+#include <iostream>
 #include <sstream>
 #include <system_error>
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
-#include "workers/descriptor.hpp"
 #include "workers/protocol.hpp"
 
 namespace troupe {
@@ -23,12 +26,26 @@ namespace {
 /// Holds the parent's id and the child's number.
 constexpr const char* role_variable = "TROUPE_WORKER_OF";
 
+/// A file in memory, for the child's standard input. Arguments can hold the secrets of a config
+/// file, and every user could read them in its command line. Its number is negative if that fails.
+descriptor file_of(const std::vector<std::string>& arguments) {
+  std::string bytes;
+  for (const std::string& argument : arguments) {
+    bytes.append(argument).push_back('\0');
+  }
+  descriptor file(memfd_create("troupe-arguments", MFD_CLOEXEC));
+  const bool is_whole = pwrite(file.number(), bytes.data(), bytes.size(), 0) == std::ssize(bytes);
+  return is_whole ? std::move(file) : descriptor(-1);
+}
+
 /// Gives the child's id, or the negative cause of a failure.
 pid_t spawn(const child_command& command, std::span<const int> descriptors) {
   const int end = line_layout::first + static_cast<int>(descriptors.size());
   std::vector<descriptor> copies;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
+  copies.push_back(file_of(command.arguments));
+  posix_spawn_file_actions_adddup2(&actions, copies.back().number(), STDIN_FILENO);
   for (int target = line_layout::first; const int source : descriptors) {
     // Above all targets, so that none overwrites a later source.
     copies.emplace_back(fcntl(source, F_DUPFD_CLOEXEC, end));
@@ -37,10 +54,8 @@ pid_t spawn(const child_command& command, std::span<const int> descriptors) {
   // A client's socket would otherwise stay open for as long as the child lives.
   posix_spawn_file_actions_addclosefrom_np(&actions, end);
 
-  std::vector<std::string> words = command.arguments;
-  words.insert(words.begin(), "troupe-worker");
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  std::string name = "troupe-worker";
+  std::array<char*, 2> arguments{name.data()};
   std::string role = fmt::format("{}={} {}", role_variable, getpid(), command.number);
   std::vector<char*> environment{role.data()};
   for (char** entry = environ; environment.back() != nullptr; ++entry) {
@@ -106,14 +121,14 @@ void child_process::await_end(const std::function<void(int)>& on_end) {
   on_end(status);
 }
 
-std::optional<int> become_child() {
+std::optional<child_command> become_child() {
   const char* role = std::getenv(role_variable);
   if (role == nullptr) {
     return std::nullopt;
   }
   pid_t parent = 0;
-  int number = 0;
-  std::istringstream(role) >> parent >> number;
+  child_command command;
+  std::istringstream(role) >> parent >> command.number;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) {
     std::_Exit(1);  // It has ended already.
@@ -122,7 +137,10 @@ std::optional<int> become_child() {
   // A terminal and systemd signal all processes, but the streams that finish still need this one.
   std::signal(SIGINT, SIG_IGN);
   std::signal(SIGTERM, SIG_IGN);
-  return number;
+  for (std::string argument; std::getline(std::cin, argument, '\0');) {
+    command.arguments.push_back(argument);
+  }
+  return command;
 }
 
 }  // namespace troupe

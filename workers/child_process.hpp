@@ -38,7 +38,7 @@ private:
   std::thread keeper_;
 };
 
-/// In a child, its `child_command::number`. It is bound to its parent from then on.
-std::optional<int> become_child();
+/// In a child, its command. It is bound to its parent from then on.
+std::optional<child_command> become_child();
 
 }  // namespace troupe

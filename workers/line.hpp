@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "workers/descriptor.hpp"
+#include "base/descriptor.hpp"
 #include "workers/wire.hpp"
 
 namespace troupe {

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/failure_of.hpp"
 #include "base/time_slice.hpp"
 #include "workers/batch_wire.hpp"
 
@@ -13,14 +14,9 @@ template <class Answer>
 void answer_calls(line& caller, Answer answer) {
   while (std::optional<wire_reader> request = caller.receive()) {
     wire_writer reply(error_info{});
-    try {
-      answer(*request, reply);
-    } catch (const error& failure) {
-      reply = wire_writer(failure.info());
-    } catch (const std::bad_alloc&) {
-      reply = wire_writer(error_info{error_kind::unavailable, "there is too little memory"});
-    } catch (const std::exception& failure) {
-      reply = wire_writer(error_info{error_kind::internal, failure.what()});
+    if (const error_info failure = failure_of([&] { answer(*request, reply); });
+        !failure.message.empty()) {
+      reply = wire_writer(failure);
     }
     caller.send(reply);
   }

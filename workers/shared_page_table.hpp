@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "base/descriptor.hpp"
 #include "base/page_table.hpp"
-#include "workers/descriptor.hpp"
 
 namespace troupe {
 

@@ -13,11 +13,11 @@ using words = std::vector<std::string>;
 
 namespace {
 
-/// The file is gone afterwards.
+/// What a worker gets. The file is gone afterwards.
 words expand(const std::string& yaml, words typed = {"org/typed"}) {
   const scratch_folder folder;
   typed.insert(typed.begin(), {"serve", "--config", folder.write("c.yaml", yaml).string()});
-  return expand_arguments(typed);
+  return std::get<serve_options>(parse_command_line(typed)).worker.command.arguments;
 }
 
 serve_options parse(const std::string& yaml, const words& typed = {"org/typed"}) {
@@ -128,7 +128,8 @@ TEST_CASE("an error names the file, the line and the key") {
   CHECK_THAT(refusal_of("- port: 1"), mentions("c.yaml:1: the file must hold lines"));
   CHECK_THAT(refusal_of("port: 1", {"m", "--config", "b"}), mentions("twice"));
   CHECK_THAT(refusal_of("port: 1", {"m", "--port", "x"}), !mentions("c.yaml"));
-  CHECK_THAT(error_of([] { expand_arguments({"serve", "--config"}); }), mentions("needs the path"));
+  CHECK_THAT(error_of([] { parse_command_line({"serve", "--config"}); }),
+             mentions("needs the path"));
 }
 
 TEST_CASE("no error tells a secret") {

@@ -30,10 +30,12 @@ capacity_planner planner_of(int index, const words& flags, device_room device) {
                         .head_size = 64,
                         .max_positions = 4096};
   capacity_options options = of_model(index, flags).capacity;
-  options.own_weight_bytes = (index == 0 ? 100 : 500) * mib;
-  options.later_weight_bytes = index == 0 ? 500 * mib : 0;
-  options.all_weight_bytes = 600 * mib;
-  const weight_load weights{number_type::bf16, static_cast<std::size_t>(options.own_weight_bytes)};
+  options.division.parts = options.models;
+  options.division.own_weight_bytes = (index == 0 ? 100 : 500) * mib;
+  options.division.later_weight_bytes = index == 0 ? 500 * mib : 0;
+  options.division.all_weight_bytes = 600 * mib;
+  const weight_load weights{number_type::bf16,
+                            static_cast<std::size_t>(options.division.own_weight_bytes)};
   return {options, spec, rank_share(spec), weights, device};
 }
 

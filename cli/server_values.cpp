@@ -1,4 +1,4 @@
-#include "cli/server_flags.hpp"
+#include "cli/server_values.hpp"
 
 #include <fmt/core.h>
 
