@@ -6,7 +6,7 @@
 #include <caf/send.hpp>
 
 #include "actors/blocking_request.hpp"
-#include "cache/owned_id.hpp"
+#include "base/owned_id.hpp"
 
 namespace troupe {
 namespace {

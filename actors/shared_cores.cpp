@@ -57,7 +57,9 @@ public:
       : rank_(std::move(rank)), seat_(std::move(seat)) {}
 
   void submit(const batch& step) override {
+    const time_point asked = steady_clock::now();
     auto held = turn_ ? std::move(turn_) : std::make_unique<turn>(seat_);
+    kept_out_ = steady_clock::now() - asked;
     rank_->submit(step);
     turn_ = std::move(held);
   }
@@ -77,6 +79,7 @@ public:
   }
 
   std::vector<std::int64_t> take_expert_tokens() override { return rank_->take_expert_tokens(); }
+  duration time_kept_out() const override { return kept_out_; }
   void load_adapter(adapter_slot slot, const adapter_weights& weights) override {
     rank_->load_adapter(slot, weights);
   }
@@ -87,6 +90,7 @@ private:
   std::unique_ptr<language_model> rank_;
   seat_of_model seat_;
   std::unique_ptr<turn> turn_;
+  duration kept_out_{};
 };
 
 /// It runs on its rank's thread, between that one's steps.

@@ -6,6 +6,7 @@
 #include "base/adapter_weights.hpp"
 #include "base/batch.hpp"
 #include "base/block_access.hpp"
+#include "base/time.hpp"
 
 namespace troupe {
 
@@ -25,6 +26,8 @@ public:
   virtual bool is_done() = 0;
   virtual std::vector<sampled_token> collect() = 0;
   virtual std::vector<std::int64_t> take_expert_tokens() { return {}; }
+  /// How long the last `submit` waited for other models to leave the device.
+  virtual duration time_kept_out() const { return {}; }
 
   // Steps may be open during these two, but none that uses the slot.
 

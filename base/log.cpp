@@ -1,12 +1,16 @@
 #include "base/log.hpp"
 
-#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "base/line_writer.hpp"
 #include "base/structured_log.hpp"
 
 namespace troupe {
@@ -14,15 +18,7 @@ namespace {
 
 log_options settings;
 
-spdlog::logger& logger() {
-  static const auto shared = [] {
-    auto made = spdlog::stderr_color_mt("troupe");
-    made->set_level(spdlog::level::debug);
-    made->set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
-    return made;
-  }();
-  return *shared;
-}
+std::atomic<std::int64_t> lost_lines = 0;
 
 /// In ASCII, so that no reader finds a line break or a terminal's command in it.
 std::string as_json(const nlohmann::json& value) {
@@ -49,7 +45,7 @@ std::string text_line(std::string_view message, std::span<const log_field> field
   return line;
 }
 
-/// The logger's pattern opens the object, with the time and the level.
+/// The pattern opens the object, with the time and the level.
 std::string rest_of_json_line(std::string_view message, std::span<const log_field> fields) {
   std::string line = R"("message":)" + as_json(nlohmann::json(message));
   for (const log_field& field : fields) {
@@ -58,14 +54,69 @@ std::string rest_of_json_line(std::string_view message, std::span<const log_fiel
   return line + '}';
 }
 
+/// Gives a line its time and its level, and writes it.
+class log_output {
+public:
+  void write(log_level level, std::string_view message, std::span<const log_field> fields) {
+    const std::scoped_lock lock(mutex_);
+    if (writer_.write(line_of(level, message, fields))) {
+      report_losses();
+    } else {
+      ++lost_lines;
+    }
+  }
+
+  void flush() {
+    const std::scoped_lock lock(mutex_);
+    writer_.flush();
+    report_losses();
+  }
+
+private:
+  void report_losses() {
+    if (const std::int64_t count = lost_lines.exchange(0); count > 0) {
+      const auto text = fmt::format("{} lines are lost; the log is read too slowly", count);
+      lost_lines += writer_.write(line_of(log_level::warning, text, {})) ? 0 : count;
+    }
+  }
+
+  std::string line_of(log_level level, std::string_view message,
+                      std::span<const log_field> fields) {
+    constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                                spdlog::level::err};
+    constexpr std::array colours{"\033[36m", "\033[32m", "\033[33;1m", "\033[31;1m"};
+    const auto index = static_cast<std::size_t>(level);
+    const bool is_json = settings.format == log_format::json_lines;
+    const std::string rest =
+        is_json ? rest_of_json_line(message, fields) : text_line(message, fields);
+    const spdlog::details::log_msg entry("", levels.at(index), rest);
+    spdlog::memory_buf_t bytes;
+    (is_json ? json_pattern_ : text_pattern_).format(entry, bytes);
+    std::string line(bytes.data(), bytes.size());
+    if (has_colours_ && !is_json) {
+      line.insert(entry.color_range_end, "\033[m")
+          .insert(entry.color_range_start, colours.at(index));
+    }
+    return line;
+  }
+
+  std::mutex mutex_;
+  spdlog::pattern_formatter text_pattern_{"%Y-%m-%d %H:%M:%S.%e %^%l%$ %v"};
+  spdlog::pattern_formatter json_pattern_{R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v)",
+                                          spdlog::pattern_time_type::utc};
+  bool has_colours_ = isatty(STDERR_FILENO) != 0 && spdlog::details::os::is_color_terminal();
+  line_writer writer_{STDERR_FILENO};
+};
+
+log_output& output() {
+  static log_output shared;
+  return shared;
+}
+
 }  // namespace
 
 void set_up_log(const log_options& options) {
   settings = options;
-  if (options.format == log_format::json_lines) {
-    logger().set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v)",
-                         spdlog::pattern_time_type::utc);
-  }
 }
 
 const log_options& log_settings() {
@@ -73,15 +124,17 @@ const log_options& log_settings() {
 }
 
 void log_line(log_level level, std::string_view message, std::span<const log_field> fields) {
-  constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
-                              spdlog::level::err};
-  if (level < settings.level) {
-    return;
+  if (level >= settings.level) {
+    output().write(level, message, fields);
   }
-  const std::string line = settings.format == log_format::json_lines
-                               ? rest_of_json_line(message, fields)
-                               : text_line(message, fields);
-  logger().log(levels.at(static_cast<std::size_t>(level)), spdlog::string_view_t(line));
+}
+
+void count_lost_log_line() {
+  ++lost_lines;
+}
+
+void flush_log() {
+  output().flush();
 }
 
 void log_info(std::string_view message) {

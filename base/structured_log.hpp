@@ -28,4 +28,10 @@ struct log_field {
 /// Writes one line to stderr. The fields are members of its JSON object, or follow as NAME=VALUE.
 void log_line(log_level level, std::string_view message, std::span<const log_field> fields = {});
 
+/// For a line that its writer had no room for. A later warning counts it.
+void count_lost_log_line();
+
+/// Before the exit: writes the lines that a slow reader has not taken yet, unless it has stopped.
+void flush_log();
+
 }  // namespace troupe

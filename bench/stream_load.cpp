@@ -4,7 +4,6 @@
 //   stream_load FOLDER CLIENTS SLOTS STEP_MICROSECONDS SECONDS [spin] [whole]
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <future>
@@ -12,6 +11,7 @@
 #include "actors/runtime.hpp"
 #include "base/arithmetic.hpp"
 #include "base/error.hpp"
+#include "base/open_file_limit.hpp"
 #include "bench/program.hpp"
 #include "bench/stand_in_gpu.hpp"
 #include "bench/stream_clients.hpp"
@@ -139,9 +139,6 @@ void run(std::span<char*> arguments) {
 }  // namespace troupe
 
 int main(int argc, char** argv) {
-  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+  troupe::allow_many_connections();
   return troupe::run_program("stream_load", troupe::run, argc, argv);
 }

@@ -6,8 +6,8 @@
 
 #include "base/arithmetic.hpp"
 #include "base/excerpt.hpp"
+#include "base/owned_id.hpp"
 #include "cache/named_tokens.hpp"
-#include "cache/owned_id.hpp"
 #include "cache/window_ring.hpp"
 
 namespace troupe {

@@ -159,7 +159,8 @@ capacity capacity_planner::fit_estimate() const {
   // Gaps between the blocks take up to 1/32 more; see `host_kv_storage`.
   const std::int64_t left_bytes =
       std::max<std::int64_t>(0, spare_bytes_ - options_.division.later_weight_bytes);
-  return fit_cache(spare_bytes_ / 33 * 32, left_bytes / 2 / options_.division.parts);
+  const std::int64_t own_bytes = left_bytes / options_.division.parts;
+  return fit_cache(own_bytes / 33 * 32, own_bytes / 2);
 }
 
 capacity capacity_planner::fit_measurement(memory_status warm) const {

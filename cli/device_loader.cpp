@@ -4,31 +4,17 @@
 
 #include <algorithm>
 
-#include "base/format_bytes.hpp"
-#include "base/log.hpp"
 #include "cli/draft_plan.hpp"
+#include "cli/load_report.hpp"
 #include "cli/model_files.hpp"
 #include "cli/model_weighing.hpp"
-#include "cli/pooling_flags.hpp"
 #include "cli/rank_loader.hpp"
 #include "cli/request_side.hpp"
 #include "cli/weight_choice.hpp"
-#include "model/layer_grouping.hpp"
 #include "model/quantized/weight_formats.hpp"
 
 namespace troupe {
 namespace {
-
-void check_support(const serve_options& options, const device_stock& devices,
-                   const std::filesystem::path& place) {
-  const auto files = open_model_files(place);
-  check_layout(options, read_spec(options, *files), devices);
-  choose_quantization(options.quantization, *files);
-  // The download reports a missing one, with the repository's name.
-  if (files->has_tokenizer()) {
-    files->read_tokenizer();
-  }
-}
 
 /// The ranks that share a sum decide where it is rounded.
 std::string arithmetic_of(const model_spec& spec, const std::vector<rank_plan>& plans,
@@ -93,70 +79,6 @@ planned_drafts open_draft_devices(const std::optional<draft_plan>& plan,
   return drafts;
 }
 
-void report_draft(const draft_plan& draft, int blocks) {
-  log_info(fmt::format("loaded {} of {} weights for a draft {}, whose KV may grow to {}",
-                       format_bytes(draft.weights.size_bytes()), name_of_weights(draft.weights),
-                       draft.spec.draft_head ? "head" : "model",
-                       format_bytes(blocks * draft.load().block_bytes)));
-}
-
-void report_weights(const std::vector<rank_plan>& plans, const backend& device) {
-  std::size_t total_bytes = 0;
-  for (const rank_plan& plan : plans) {
-    total_bytes += plan.weights.size_bytes();
-  }
-  log_info(fmt::format("loaded {} of {} weights on {}{}", format_bytes(total_bytes),
-                       name_of_weights(plans.front().weights),
-                       plans.size() > 1 ? fmt::format("{} ranks, each ", plans.size()) : "",
-                       device.description()));
-}
-
-void report_rope_factors(const model_spec& spec, int max_model_len) {
-  for (const rope_spec& rope : spec.ropes) {
-    if (rope.short_length > 0) {
-      log_info(
-          fmt::format("every request takes LongRoPE's {} factors; a --max-model-len above {} "
-                      "chooses the long ones",
-                      max_model_len > rope.short_length ? "long" : "short", rope.short_length));
-    }
-  }
-}
-
-void report_pooling(const serve_options& options, const model_spec& spec,
-                    const capacity_planner& planner) {
-  log_info(describe_pooling(*spec.pooling));
-  if (const int length = planner.shape().limits.length;
-      !options.capacity.max_model_len && length < spec.max_positions) {
-    log_info(fmt::format("an input may have {} tokens; --max-model-len allows up to {}", length,
-                         spec.max_positions));
-  }
-}
-
-void report_cache(const capacity_planner& planner, const capacity& room, const kv_shape& kv,
-                  int replicas) {
-  const scheduler_limits& limits = room.limits;
-  const kv_shape page = page_shape(kv, limits.groups);
-  log_info(fmt::format("the KV cache {}may grow to {}, which is {} tokens in {}",
-                       replicas > 1 ? fmt::format("of each of the {} replicas ", replicas) : "",
-                       format_bytes(limits.pages() * page.block_bytes()),
-                       std::int64_t{limits.whole_blocks()} * kv.block_tokens, name_of(kv.type)));
-  if (limits.groups.slides()) {
-    const auto pages = limits.groups.pages_of_sequence(room.max_model_len, limits.max_step_tokens,
-                                                       kv.block_tokens);
-    log_info(
-        fmt::format("{} of the {} layers give back the KV behind their window of {} tokens, "
-                    "so a sequence of {} tokens needs {}",
-                    limits.groups.sliding * page.layers, kv.layers, limits.groups.reach,
-                    room.max_model_len, format_bytes(pages * page.block_bytes())));
-  }
-  if (const int length = planner.shape().limits.length; room.max_model_len < length) {
-    log_warning(
-        fmt::format("the context is {} tokens instead of the model's {}, to fit the KV cache; "
-                    "{} for more, or lower --max-model-len to leave room for /v1/contexts",
-                    room.max_model_len, length, planner.way_to_more_cache()));
-  }
-}
-
 }  // namespace
 
 loaded_devices load_devices(const serve_options& options, load_partner& partner,
@@ -173,8 +95,9 @@ loaded_devices load_devices(const serve_options& options, load_partner& partner,
   const auto stock = [&] { return take_stock(devices, choice.most_ranks()); };
   const std::filesystem::path place =
       earlier ? std::filesystem::path(earlier->place)
-              : locate_model(options.model,
-                             std::bind_front(check_support, std::cref(options), stock()));
+              : locate_model(options.model, [&, at_hand = stock()](const auto& small_files) {
+                  check_layout(options, check_support(options, small_files), at_hand);
+                });
   const auto files = open_model_files(place);
   model_spec spec = read_spec(options, *files);
   const weight_sources weights = choose_weights({options.quantization, options.capacity.dtype},
@@ -205,15 +128,7 @@ loaded_devices load_devices(const serve_options& options, load_partner& partner,
 
   if (!earlier) {
     choice.explain();
-    report_weights(plans, device);
-    if (draft) {
-      report_draft(*draft, room.limits.blocks);
-    }
-    report_rope_factors(spec, room.max_model_len);
-    if (spec.pooling) {
-      report_pooling(options, spec, plans.front().planner);
-    }
-    report_cache(plans.front().planner, room, kv, parallel.replicas);
+    report_load({options, spec, plans, draft ? &*draft : nullptr, device, room, kv});
   }
   return {std::move(model), {room, kv, arithmetic_of(spec, plans, kv, device, parallel.layout())}};
 }

@@ -41,6 +41,7 @@ int main(int argc, char** argv) {
       return troupe::run_bench(*bench);
     } else {
       troupe::serve(std::get<troupe::serve_options>(command));
+      troupe::flush_log();
     }
     return 0;
   } catch (const std::bad_alloc&) {

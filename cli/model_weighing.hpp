@@ -10,7 +10,7 @@ namespace troupe {
 /// reads only its headers. Throws `error`.
 std::int64_t weigh_model(const serve_options& options, bool is_accelerator);
 
-/// Weighs all models of the server, unless the size of this one's cache is given. Throws `error`.
+/// Weighs all models of the server. Throws `error`.
 memory_division divide_memory(const serve_options& options, bool is_accelerator);
 
 }  // namespace troupe

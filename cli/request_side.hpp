@@ -11,6 +11,9 @@ namespace troupe {
 /// With the flags that shape it. Throws `error`.
 model_spec read_spec(const serve_options& options, const model_files& files);
 
+/// Throws `error` for what the small files show to be unsupported, which spares a download.
+model_spec check_support(const serve_options& options, const std::filesystem::path& place);
+
 /// Loads what requests need of a model: its tokenizer, template, vision tower and adapters.
 class request_side final : public load_partner {
 public:

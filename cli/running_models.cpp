@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <future>
+
 #include "actors/runtime.hpp"
 #include "actors/shared_cores.hpp"
 #include "base/log.hpp"
@@ -66,6 +68,14 @@ running_models::running_models(const serve_options& options, tier_list tiers) {
     services_.push_back(start_runtime(std::move(loaded.description), std::move(loaded.model),
                                       loaded.limits, std::move(reuse), std::move(loaded.adapters)));
   });
+}
+
+running_models::~running_models() {
+  std::vector<std::future<void>> stops;
+  stops.reserve(services_.size());
+  for (std::unique_ptr<generation_service>& service : services_) {
+    stops.push_back(std::async([&service] { service.reset(); }));
+  }
 }
 
 model_set running_models::as_set() const {

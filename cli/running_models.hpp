@@ -15,6 +15,10 @@ class running_models {
 public:
   /// Loads them in order. Throws `error`, which names the model if there are several.
   running_models(const serve_options& options, tier_list tiers);
+  running_models(const running_models&) = delete;
+  running_models& operator=(const running_models&) = delete;
+  /// Stops them side by side, since each may wait for the tiers and for its worker.
+  ~running_models();
 
   /// It must not outlive this.
   model_set as_set() const;

@@ -1,13 +1,13 @@
 #include "cli/serve.hpp"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
 #include "base/log.hpp"
+#include "base/open_file_limit.hpp"
 #include "base/time.hpp"
 #include "cache/tiers/open_tiers.hpp"
 #include "cli/key_file.hpp"
@@ -17,14 +17,6 @@
 
 namespace troupe {
 namespace {
-
-/// The usual soft limit of 1,024 descriptors is fewer than the queue has places.
-void allow_many_connections() {
-  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
-}
 
 std::vector<std::string> all_names(const serve_options& options) {
   std::vector<std::string> names = options.served_names;

@@ -248,7 +248,8 @@ void add_reuse_flags(CLI::App& serve, serve_options& options) {
            fmt::format("The folder's limit [{}]", format_bytes(tiers.disk_bytes)))
       ->needs(disk);
   CLI::Option* store = add_place(serve, "--kv-store", "URL", tiers.store_url,
-                                 "Share KV through Valkey or Redis, at redis://HOST:PORT");
+                                 "Share KV through Valkey or Redis, at redis://HOST:PORT")
+                           ->envname("TROUPE_KV_STORE");
   add_size(serve, "--kv-store-bytes", tiers.store_bytes,
            fmt::format("The store's limit [{}]", format_bytes(tiers.store_bytes)))
       ->needs(store);

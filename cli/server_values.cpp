@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
 #include "base/parse_number.hpp"
+#include "client/server_url.hpp"
 
 namespace troupe {
 
@@ -90,6 +91,15 @@ log_format parse_log_format(std::string_view text) {
     throw error(fmt::format("--log-format is {}, but must be text or json", in_quotes(text)));
   }
   return text == "json" ? log_format::json_lines : log_format::text;
+}
+
+std::string parse_prefill_url(const std::string& text) {
+  server_url url = parse_server_url(text, "--prefill-url", "--prefill-api-key");
+  // A server logs its address as OpenAI's clients need it.
+  if (constexpr std::string_view api = "/v1"; url.path.ends_with(api)) {
+    url.path.erase(url.path.size() - api.size());
+  }
+  return url.text();
 }
 
 void check_tls_options(const tls_options& options) {

@@ -18,6 +18,7 @@ duration parse_seconds(std::string_view text, std::string_view flag);
 client_certificates parse_certificate_rule(std::string_view text);
 log_level parse_log_level(std::string_view text);
 log_format parse_log_format(std::string_view text);
+std::string parse_prefill_url(const std::string& text);
 void check_tls_options(const tls_options& options);
 
 }  // namespace troupe

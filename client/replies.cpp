@@ -93,8 +93,17 @@ answer_chunk read_answer_chunk(std::string_view data) {
 
 std::optional<std::string> first_model_in(std::string_view body) {
   const json list = json_or_absent(body);
-  const json& id = member(first_item(member(list, "data")), "id");
-  return id.is_string() ? std::optional(text_of(id)) : std::nullopt;
+  for (const json& model : member(list, "data")) {
+    // Other servers list no capabilities, or have other words for them.
+    const json& abilities = member(model, "capabilities");
+    const auto can = [&](const char* task) {
+      return std::find(abilities.begin(), abilities.end(), task) != abilities.end();
+    };
+    if (member(model, "id").is_string() && (can("completion") || !can("score"))) {
+      return text_of(member(model, "id"));
+    }
+  }
+  return std::nullopt;
 }
 
 std::string message_in_refusal(std::string_view body) {

@@ -29,7 +29,7 @@ struct answer_chunk {
 /// Throws `error` if `data` is no JSON object. What is of an unexpected type counts as absent.
 answer_chunk read_answer_chunk(std::string_view data);
 
-/// The first id in a list of models, if `body` is one.
+/// The first model in a list of them, if `body` is one, but for those that only pool.
 std::optional<std::string> first_model_in(std::string_view body);
 
 /// The message of an error object, or else the start of the body; safe on a terminal.

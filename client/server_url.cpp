@@ -19,7 +19,8 @@ bool is_loopback(const std::string& host) {
 }  // namespace
 
 // No message repeats the text, which may hold a password.
-server_url parse_server_url(const std::string& text, std::string_view flag) {
+server_url parse_server_url(const std::string& text, std::string_view flag,
+                            std::string_view key_flag) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
   const auto part = [&](CURLUPart which) {
     char* value = nullptr;
@@ -36,7 +37,7 @@ server_url parse_server_url(const std::string& text, std::string_view flag) {
         fmt::format("{} must look like http://HOST[:PORT][/PATH], or the same with https", flag));
   }
   if (!part(CURLUPART_USER).empty() || !part(CURLUPART_PASSWORD).empty()) {
-    throw error(fmt::format("{} takes no user or password; give a key with --api-key", flag));
+    throw error(fmt::format("{} takes no user or password; give a key with {}", flag, key_flag));
   }
   const std::string host = part(CURLUPART_HOST);
   const std::string port = part(CURLUPART_PORT);

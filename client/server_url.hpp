@@ -15,6 +15,7 @@ struct server_url {
 };
 
 /// Without a scheme, it is http. Throws an `error` about `flag`.
-server_url parse_server_url(const std::string& text, std::string_view flag);
+server_url parse_server_url(const std::string& text, std::string_view flag,
+                            std::string_view key_flag = "--api-key");
 
 }  // namespace troupe

@@ -78,7 +78,7 @@ struct transfer_pool::transfer {
 
 transfer_pool::transfer_pool(const std::string& api_key, std::chrono::seconds timeout)
     : timeout_(timeout), epoll_(epoll_create1(EPOLL_CLOEXEC)), multi_(curl_multi_init()) {
-  TROUPE_ASSERT(epoll_ >= 0 && multi_ != nullptr);
+  TROUPE_ASSERT(epoll_.number() >= 0 && multi_ != nullptr);
   std::signal(SIGPIPE, SIG_IGN);  // A closed connection is an error of the write that meets it.
   const auto add_header = [&](const std::string& line) {
     headers_ = curl_slist_append(headers_, line.c_str());
@@ -99,7 +99,6 @@ transfer_pool::~transfer_pool() {
   abandon();
   curl_multi_cleanup(multi_);
   curl_slist_free_all(headers_);
-  ::close(epoll_);
 }
 
 void transfer_pool::start(const server_url& url, std::string body, transfer_handlers handlers) {
@@ -137,7 +136,8 @@ void transfer_pool::turn(duration patience) {
   const auto wait = std::chrono::ceil<std::chrono::milliseconds>(
       std::clamp(patience, duration::zero(), longest_turn));
   std::array<epoll_event, 256> ready{};
-  const int count = epoll_wait(epoll_, ready.data(), ready.size(), static_cast<int>(wait.count()));
+  const int count =
+      epoll_wait(epoll_.number(), ready.data(), ready.size(), static_cast<int>(wait.count()));
   for (int i = 0; i < count; ++i) {
     const auto flag = [&](unsigned ours, int curls) { return ready[i].events & ours ? curls : 0; };
     act(ready[i].data.fd,
@@ -163,7 +163,7 @@ void transfer_pool::abandon() {
 
 int transfer_pool::on_socket(CURL* /*handle*/, curl_socket_t socket, int wish, void* pool,
                              void* /*note*/) {
-  const int epoll = static_cast<transfer_pool*>(pool)->epoll_;
+  const int epoll = static_cast<transfer_pool*>(pool)->epoll_.number();
   epoll_event event = {};
   event.data.fd = socket;
   event.events = (wish & CURL_POLL_IN ? EPOLLIN : 0U) | (wish & CURL_POLL_OUT ? EPOLLOUT : 0U);

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "base/descriptor.hpp"
 #include "base/time.hpp"
 #include "client/client_failure.hpp"
 #include "client/server_url.hpp"
@@ -55,7 +56,7 @@ private:
   void end_finished();
 
   std::chrono::seconds timeout_;
-  int epoll_ = -1;
+  descriptor epoll_;
   std::optional<time_point> timer_;
   curl_slist* headers_ = nullptr;
   CURLM* multi_ = nullptr;

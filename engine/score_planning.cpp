@@ -90,7 +90,10 @@ void score_prompt(const score_request& scores, sequence_spec& choice) {
                 scoring_field_of(scores));
   }
   // Its KV is computed anew, and must not mix with that of an imported context.
-  choice.scope.private_name.clear();
+  if (!choice.scope.private_name.empty()) {
+    choice.scope.private_name.clear();
+    choice.scope.unowned_tokens = 0;  // Only the private name has kept them from other keys.
+  }
   if (choice.sibling == 0) {
     choice.unscored_rows = choice.prompt_length - 1;
     choice.scoring = {.top_logprobs = prompt_alternatives(scores),

@@ -53,6 +53,7 @@ void step_runner::submit(step_plan plan, step_round round) {
   }
   try {
     model_.submit(batch_);
+    step.began += model_.time_kept_out();
     step.is_on_device = true;
     step.awaits_masks = batch_.has_late_masks;
   } catch (const error& cause) {

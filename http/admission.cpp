@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "http/error_reply.hpp"
-#include "http/router.hpp"
+#include "http/routes.hpp"
 
 namespace troupe {
 namespace {
@@ -20,13 +20,10 @@ std::optional<reply_part> admission::judge(const http_request& head, bool is_com
   if (phase_ != server_phase::serving && head.path == "/health") {
     return error_reply(shutdown_error());
   }
-  if (is_complete && (head.method == "OPTIONS" || router::is_open_to_all(head))) {
+  if (is_complete && (head.method == "OPTIONS" || is_open_to_all(head))) {
     return std::nullopt;
   }
-  if (auto refusal = access_.check_origin(head)) {
-    return refusal;
-  }
-  if (auto refusal = access_.check_key(head)) {
+  if (auto refusal = access_.check(head)) {
     return refusal;
   }
   if (phase_ == server_phase::draining && brings_work(head)) {

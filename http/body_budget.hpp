@@ -22,6 +22,11 @@ public:
     return share != nullptr;
   }
 
+  bool has_room(std::size_t size_bytes) {
+    std::shared_ptr<void> trial;
+    return resize(trial, size_bytes);
+  }
+
 private:
   shared_budget bytes_;
   std::size_t kept_bytes_;

@@ -1,6 +1,6 @@
 #include "http/generation_exchange.hpp"
 
-#include "cache/owned_id.hpp"
+#include "base/owned_id.hpp"
 #include "engine/sequence.hpp"
 #include "http/contexts/owned_contexts.hpp"
 #include "http/random_id.hpp"

@@ -4,7 +4,6 @@
 #include <variant>
 
 #include "actors/generation_service.hpp"
-#include "cache/kv_secret.hpp"
 #include "engine/pooled_sequences.hpp"
 #include "http/field.hpp"
 #include "http/openai/requests.hpp"
@@ -45,12 +44,6 @@ generation_service& service_for(const model_set& models, std::string_view finger
   return *(first != nullptr ? first : models.all().front().service);
 }
 
-bool has_secret(const http_request& call, std::string_view secret) {
-  return secret.empty() ||
-         is_same_signature(find_header(call.headers, prefill_signature_header),
-                           sign_in_hex(secret, signed_kind::prefill_request, call.body));
-}
-
 opened_prefill open_prefill(const http_request& call, const model_set& models,
                             const std::string& secret) {
   const json_document document(call.body);
@@ -87,7 +80,8 @@ public:
         inbox_(std::make_shared<inbox<mail>>(context.wake)) {
     work_in_background(
         run_, inbox_, [call = std::move(request), &models, secret = std::move(secret)]() -> mail {
-          if (!has_secret(call, secret)) {
+          if (!is_signed_request(secret, find_header(call.headers, prefill_signature_header),
+                                 call.body)) {
             return refusal_reply(403, "invalid_kv_secret",
                                  "this route is only for servers that have this one's --kv-secret");
           }

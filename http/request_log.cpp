@@ -1,10 +1,7 @@
 #include "http/request_log.hpp"
 
-#include <fmt/core.h>
-
 #include <future>
 
-#include "base/log.hpp"
 #include "base/structured_log.hpp"
 
 namespace troupe {
@@ -61,7 +58,6 @@ request_log::~request_log() {
   const std::future<void> end = written->get_future();
   writer_.submit(0, [written] { written->set_value(); });
   end.wait();
-  report_losses();
 }
 
 request_record request_log::begin(const http_request& request) const {
@@ -85,18 +81,11 @@ void request_log::finish(request_record record) {
   const duration total = steady_clock::now() - record.arrival;
   const std::size_t size_bytes =
       sizeof record + record.id.size() + record.path.size() + record.body.size();
-  const bool is_taken =
-      writer_.submit(size_bytes, [this, level, total, record = std::move(record)] {
-        report_losses();
-        write_line(level, record, total);
-      });
-  lost_lines_ += is_taken ? 0 : 1;
-}
-
-void request_log::report_losses() {
-  if (const std::int64_t count = lost_lines_.exchange(0); count > 0) {
-    log_warning(
-        fmt::format("the lines of {} requests are lost; the log is read too slowly", count));
+  const bool is_taken = writer_.submit(
+      size_bytes,
+      [this, level, total, record = std::move(record)] { write_line(level, record, total); });
+  if (!is_taken) {
+    count_lost_log_line();
   }
 }
 

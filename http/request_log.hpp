@@ -1,8 +1,6 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <cstdint>
 
 #include "base/job_queue.hpp"
 #include "http/message.hpp"
@@ -27,10 +25,7 @@ private:
   /// Lines past it are lost, and a later one tells how many.
   static constexpr std::size_t max_waiting_bytes = std::size_t{16} << 20;
 
-  void report_losses();
-
   request_log_options options_;
-  std::atomic<std::int64_t> lost_lines_ = 0;
   job_queue writer_{1, max_waiting_bytes};
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <cstdint>
@@ -21,6 +22,11 @@ std::string path_of(std::string_view target) {
     target.remove_prefix(std::min(target.find('/', target.find("//") + 2), target.size()));
   }
   return std::string(target);
+}
+
+reply_part lack_of_memory() {
+  return error_reply(
+      {error_kind::queue_full, "other requests hold the memory for this body; try again shortly"});
 }
 
 reply_part malformed(std::string_view cause) {
@@ -88,8 +94,9 @@ std::size_t request_reader::feed_once(std::string_view bytes, time_point now) {
   } else if (failure && !needs_more) {
     refusal_ = malformed(failure.message());
   } else if (!in_head) {
-    // A body in chunks tells its size only by growing.
-    pay_for(parser_->get().body().capacity());
+    // Only what has come, or senders that stall would hold the memory of all.
+    const std::string& body = parser_->get().body();
+    pay_for(std::min(body.capacity(), std::bit_ceil(body.size())));
   }
   if (!refusal_ && parser_->is_done()) {
     request_.body = std::move(parser_->get().body());
@@ -138,8 +145,8 @@ void request_reader::admit_body() {
   } else if (request_.body_share) {
     paid_bytes_ = SIZE_MAX;
     make_room(size_bytes.value_or(limits_.body_bytes));
-  } else if (!refusal_) {
-    pay_for(size_bytes.value_or(0));
+  } else if (!refusal_ && bodies_ != nullptr && !bodies_->has_room(size_bytes.value_or(0))) {
+    refusal_ = lack_of_memory();
   }
 }
 
@@ -149,8 +156,7 @@ void request_reader::pay_for(std::size_t size_bytes) {
   }
   paid_bytes_ = size_bytes;
   if (!bodies_->resize(request_.body_share, size_bytes)) {
-    refusal_ = error_reply({error_kind::queue_full,
-                            "other requests hold the memory for this body; try again shortly"});
+    refusal_ = lack_of_memory();
   }
 }
 

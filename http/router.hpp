@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
-#include <vector>
 
 #include "actors/generation_service.hpp"
 #include "http/access_policy.hpp"
@@ -16,15 +14,6 @@
 
 namespace troupe {
 
-struct route_listing {
-  std::string_view method;
-  std::string_view pattern;
-  bool needs_key = true;
-};
-
-/// Every route. http/openapi.json has to describe just these.
-std::vector<route_listing> list_routes();
-
 /// The API without its sockets. It lives on the I/O thread, and outlives its exchanges.
 class router {
 public:
@@ -35,9 +24,6 @@ public:
 
   /// For a request that could not be read in full, and so cannot begin.
   std::unique_ptr<exchange> refuse(const http_request& head, reply_part refusal);
-
-  /// Whether the request's route needs no key.
-  static bool is_open_to_all(const http_request& head);
 
   /// A `large_body_policy`: only an import, from a caller who may make one, gets more room.
   body_allowance allow_large_body(const http_request& head, std::optional<std::size_t> size_bytes);

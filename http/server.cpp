@@ -90,7 +90,7 @@ public:
   listener(server_options options, const connection_limits& limits)
       : options_(std::move(options)),
         limits_(limits),
-        access_(options_.api_keys, options_.allowed_origins, options_.cors),
+        access_{key_ring(options_.api_keys), cors_policy(options_.allowed_origins, options_.cors)},
         tls_(options_.tls.is_on() ? std::make_unique<tls_context>(options_.tls) : nullptr),
         table_(max_busy_connections(options_, limits_), limits_.spare_connections),
         acceptor_(listen_on(io_, options_)),

@@ -48,6 +48,7 @@ export class Attachments {
   allow(areAllowed) {
     this.#areAllowed = areAllowed;
     byId("attach").hidden = !areAllowed;
+    if (!areAllowed) this.#show([]);
   }
 
   /** Each is {name, url}. None is left. */

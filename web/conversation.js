@@ -11,8 +11,9 @@ function questionView({ text, images }) {
   return html("article", { class: "question", "aria-label": "You" }, pictures, words);
 }
 
-function userMessage({ text, images }) {
-  const parts = images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
+/** Earlier images are left out once the user has changed to a model that takes none. */
+function userMessage({ text, images }, takesImages) {
+  const parts = (takesImages ? images : []).map(({ url }) => ({ type: "image_url", image_url: { url } }));
   return { role: "user", content: parts.length ? [...parts, { type: "text", text }] : text };
 }
 
@@ -30,7 +31,7 @@ export class Conversation {
   #running = null;
   #page;
 
-  /** `page` has `settings`, `modelId()`, `onBusy(isBusy)`, `remedyFor(failure)` and `focus()`. */
+  /** `page` has `settings`, `model()`, `onBusy(isBusy)`, `remedyFor(failure)` and `focus()`. */
   constructor(page) {
     this.#page = page;
   }
@@ -60,13 +61,16 @@ export class Conversation {
 
   /** A question that got no answer is left out: what the server refused once, it would again. */
   #request() {
-    const { settings, modelId } = this.#page;
+    const { settings } = this.#page;
+    const model = this.#page.model();
+    const takesImages = model?.capabilities.includes("vision");
     const messages = settings.systemPrompt ? [{ role: "system", content: settings.systemPrompt }] : [];
     for (const { question, answer } of this.#turns.slice(0, -1)) {
-      if (answer.text) messages.push(userMessage(question), { role: "assistant", content: answer.text });
+      if (!answer.text) continue;
+      messages.push(userMessage(question, takesImages), { role: "assistant", content: answer.text });
     }
-    messages.push(userMessage(this.#turns.at(-1).question));
-    return { model: modelId(), messages, ...settings.sampling };
+    messages.push(userMessage(this.#turns.at(-1).question, takesImages));
+    return { model: model?.id, messages, ...settings.sampling };
   }
 
   async #answerLast() {

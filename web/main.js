@@ -15,7 +15,7 @@ const picker = new ModelPicker(useModel);
 const conversation = new Conversation({
   settings,
   remedyFor,
-  modelId: () => picker.chosen?.id,
+  model: () => picker.chosen,
   onBusy: (isBusy) => (composer.isBusy = isBusy),
   focus: () => composer.focus(),
 });

@@ -12,7 +12,4 @@ struct prefill_options {
   std::string secret;      ///< That both have. Empty if there is none.
 };
 
-/// Gives `prefill_options::url` for what the user typed, or throws `error`.
-std::string parse_prefill_url(const std::string& text);
-
 }  // namespace troupe

@@ -37,6 +37,11 @@ std::string salt_on_wire(const cache_scope& scope) {
                              : to_hex(owned_name(root_name("", scope.salt), scope.owner));
 }
 
+bool is_signed_request(std::string_view secret, std::string_view signature, std::string_view body) {
+  return secret.empty() ||
+         is_same_signature(signature, sign_in_hex(secret, signed_kind::prefill_request, body));
+}
+
 void check_fingerprints(std::string_view callers, std::string_view own) {
   if (callers == own) {
     return;

@@ -34,6 +34,9 @@ std::string salt_on_wire(const cache_scope& scope);
 
 std::string to_json(const prefill_request& request);
 
+/// Whether `signature` is that of the request's `body`. Without a secret, any is.
+bool is_signed_request(std::string_view secret, std::string_view signature, std::string_view body);
+
 /// Throws `error`, with the parts that differ, unless the two are equal.
 void check_fingerprints(std::string_view callers, std::string_view own);
 

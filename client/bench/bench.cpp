@@ -1,7 +1,6 @@
 #include "client/bench/bench.hpp"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <cerrno>
 #include <csignal>
@@ -9,6 +8,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
+#include "base/open_file_limit.hpp"
 #include "client/bench/load.hpp"
 #include "client/bench/prompts.hpp"
 #include "client/bench/report.hpp"
@@ -41,14 +41,6 @@ bench_target target_of(const bench_options& options) {
           base.with_path(path), is_chat};
 }
 
-/// Each stream takes a descriptor, and the usual soft limit is 1,024.
-void allow_many_streams() {
-  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
-}
-
 void write_result(const std::filesystem::path& path, const std::string& text,
                   std::ios::openmode mode) {
   if (!path.empty() && !(std::ofstream(path, mode) << text << std::flush)) {
@@ -62,7 +54,7 @@ void write_result(const std::filesystem::path& path, const std::string& text,
 int run_bench(bench_options options) {
   const bench_target target = target_of(options);
   prompt_source prompts(options.prompts, options.seed);
-  allow_many_streams();
+  allow_many_connections();
   client_options& client = options.client;
   transfer_pool pool(client.api_key, std::chrono::seconds(options.timeout_seconds));
   client.model = choose_model(pool, target.api, client.model, "--base-url");

@@ -51,7 +51,7 @@ json_document read_body(const context_call& call) {
 
 owned_contexts contexts_of(const context_call& call, const field& body) {
   const field name = body["model"];
-  if (name && !name.text().empty()) {
+  if (call.models->all().size() > 1 && name && !name.text().empty()) {
     return {call.models->named(name.text()), call.request.owner};
   }
   return contexts_of(call);

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "cache/owned_id.hpp"
+#include "base/owned_id.hpp"
 
 namespace troupe {
 namespace {

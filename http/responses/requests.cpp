@@ -7,7 +7,7 @@
 #include <ctime>
 
 #include "base/excerpt.hpp"
-#include "cache/owned_id.hpp"
+#include "base/owned_id.hpp"
 #include "http/json_writer.hpp"
 #include "http/openai/guidance.hpp"
 #include "http/openai/models.hpp"

@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
-#include "cache/owned_id.hpp"
+#include "base/owned_id.hpp"
 #include "http/translation/message_list.hpp"
 
 namespace troupe {

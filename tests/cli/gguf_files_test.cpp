@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/file.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -17,7 +16,7 @@ tokenizer tokenizer_of(const std::string& name) {
 
 std::string refusal_of_changed(const std::string& name, const std::string& from,
                                const std::string& to) {
-  std::string content = read_text_file(fixtures / ("tokenizer-" + name + ".gguf"));
+  std::string content = test::read_bytes(fixtures / ("tokenizer-" + name + ".gguf"));
   const scratch_folder folder;
   const auto path = folder.write("a.gguf", content.replace(content.find(from), to.size(), to));
   return error_of([&] { open_gguf_files(path)->read_tokenizer(); });
@@ -84,10 +83,10 @@ TEST_CASE("the fingerprint of a split GGUF covers every part") {
   const auto fingerprint = [&](const std::filesystem::path& path) {
     return open_gguf_files(path)->fingerprint_later()();
   };
-  folder.write(first, read_text_file(fixtures / first));
-  CHECK(fingerprint(folder.write(second, read_text_file(fixtures / second))) ==
+  folder.write(first, test::read_bytes(fixtures / first));
+  CHECK(fingerprint(folder.write(second, test::read_bytes(fixtures / second))) ==
         fingerprint(fixtures / first));
-  CHECK(fingerprint(folder.write(second, read_text_file(fixtures / second) + " ")) !=
+  CHECK(fingerprint(folder.write(second, test::read_bytes(fixtures / second) + " ")) !=
         fingerprint(fixtures / first));
 }
 

@@ -1,6 +1,7 @@
 #include "cli/capacity.hpp"
 #include "cli/command_line.hpp"
 #include "cli/rank_plans.hpp"
+#include "cli/server_values.hpp"
 #include "cli/sizes.hpp"
 #include "tests/support/catch.hpp"
 
@@ -273,4 +274,16 @@ TEST_CASE("steps are split on GPUs, or where the flags ask for it") {
   CHECK(split_row({"-tp", "4"}, false, {513, false}) == 0);
   CHECK(split_row({"-tp", "4", "--no-enable-dbo"}, true, {513, false}) == 0);
   CHECK(split_row({"-dp", "4", "--enable-dbo"}, true, {513, false}) == 0);
+}
+
+TEST_CASE("the prefill server's URL is taken with or without OpenAI's path") {
+  CHECK(parse_prefill_url("http://reader:8000") == "http://reader:8000");
+  CHECK(parse_prefill_url("http://[::1]:8000/v1/") == "http://[::1]:8000");
+  CHECK(parse_prefill_url("HTTPS://reader/troupe/v1") == "https://reader/troupe");
+  CHECK(parse_prefill_url("reader:8000") == "http://reader:8000");
+  for (const char* bad : {"", "ftp://reader", "http://", "http://reader:port",
+                          "http://reader?key=1", "http://reader#top", "http://a reader"}) {
+    CAPTURE(bad);
+    CHECK_THAT(error_of([&] { parse_prefill_url(bad); }), mentions("must look like"));
+  }
 }

@@ -14,6 +14,8 @@ from typing import Any
 
 import httpx
 
+from processes import children_of
+
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("TROUPE", ROOT / "build/release/troupe")).resolve()
 
@@ -54,10 +56,7 @@ class Server:
 
     def workers(self) -> list[int]:
         """The ids of its child processes."""
-        listing = ["ps", "-o", "pid=", "--ppid", str(self.process.pid)]
-        return list(
-            map(int, subprocess.run(listing, capture_output=True, check=False).stdout.split())
-        )
+        return children_of(self.process.pid)
 
     def post(self, path: str, **body: Any) -> httpx.Response:
         return self.http.post(path, json={"model": self.model, **body})

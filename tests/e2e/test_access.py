@@ -39,7 +39,7 @@ def test_the_keys_of_a_file_count_beside_the_flags_and_stay_out_of_the_log(serve
     [
         (b"# nothing yet\n", "holds no key"),
         (b"good\nmy secret\n", "line 2 of"),
-        ("secret\n".encode("utf-16"), "UTF-16"),
+        ("secret\n".encode("utf-16-le"), "UTF-16"),
         (None, "No such file"),
     ],
 )

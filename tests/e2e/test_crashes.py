@@ -12,25 +12,14 @@ import pytest
 
 from asking import ask, ask_and_count, random_prompt
 from contexts import export, imported, new_context
+from crashing import RESTARTS, replace_worker, signal_worker
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_emulator
 from server import ONE_PROCESS, eventually, serve
 from tiny_adapters import TinyAdapter
 from tiny_model import TinyModel
 
-RESTARTS = "troupe:worker_restarts_total"
 STORY = {"prompt": [1, 2, 3], "max_tokens": 900, "ignore_eos": True, "temperature": 1, "seed": 5}
 STORY |= {"logprobs": 1, "repetition_penalty": 1.2}
-
-
-def signal_worker(server, number=signal.SIGKILL):
-    [worker] = server.workers()
-    os.kill(worker, number)
-
-
-def replace_worker(server, number=signal.SIGKILL):
-    before = server.metric(RESTARTS)
-    signal_worker(server, number)
-    assert eventually(lambda: server.metric(RESTARTS) == before + 1)
 
 
 def told(chunks):
@@ -237,3 +226,17 @@ def test_one_process_gives_the_same_answers(tiny, tiny_folder):
     with serve(tiny_folder, *ONE_PROCESS) as server:
         assert not server.workers()
         assert tell(server) == tell(tiny)
+
+
+def test_a_worker_needs_no_config_or_key_file_and_shows_no_secret(tiny_folder, tiny, tmp_path):
+    keys, config = tmp_path / "keys", tmp_path / "config.yaml"
+    keys.write_text("filed-secret")
+    config.write_text(f"api-key-file: {keys}\nkv-secret: a-secret-of-some-length\ndtype: float32")
+    with serve(tiny_folder, "--api-key", "typed-secret", "--config", config) as server:
+        expected = ask(server, [1, 2, 3])
+        keys.unlink()
+        config.unlink()
+        replace_worker(server)
+        assert ask(server, [1, 2, 3]) == expected != ask(tiny, [1, 2, 3])
+        for part in ("cmdline", "environ"):
+            assert b"-secret" not in Path(f"/proc/{server.workers()[0]}/{part}").read_bytes()

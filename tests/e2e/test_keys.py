@@ -7,6 +7,7 @@ import pytest
 
 from asking import ask, ask_and_count, random_prompt
 from contexts import export, fork, imported, new_context, show
+from crashing import replace_worker
 from server import eventually, serve
 
 KEYS = ("key-of-ann", "key-of-bob")
@@ -200,3 +201,31 @@ def test_a_reader_keeps_the_writers_keys_apart_and_its_own(tiny_folder, tiny, na
             assert reader.metric(hits) == 0
             found = ask_and_count(writer, prompt, context="guide", split_prefill=True)
             assert found == (ask(tiny, GUIDE + prompt, 4), 128)
+
+
+def test_one_key_even_if_given_twice_owns_nothing(tiny_folder, named, tmp_path):
+    """So it finds what a release without owners has stored, and may change the named contexts."""
+    prompt, disk = random_prompt(70), ("--kv-disk", tmp_path)
+    with serve(tiny_folder, *disk) as without_keys:
+        ask(without_keys, prompt)
+    with serve(tiny_folder, "--api-key", ANN, ANN, "--contexts", named, *disk) as server:
+        assert cached(server, ANN, prompt) == 64
+        assert server.http.delete("/v1/contexts/guide").status_code == 200
+
+
+def test_scoring_an_import_leaves_no_block_without_an_owner(tiny_folder, tmp_path):
+    prompt, disk = random_prompt(70), ("--kv-disk", tmp_path)
+    with serve(tiny_folder, "--api-key", *KEYS, *disk) as server:
+        copy = imported(server, export(server, new_context(server, prompt=prompt)))
+        server.complete([5], context=copy, prompt_logprobs=0, max_tokens=1)
+    with serve(tiny_folder, *disk) as without_keys:
+        assert ask_and_count(without_keys, prompt)[1] == 0
+
+
+def test_a_keys_context_comes_back_from_a_crash_for_that_key_alone(server):
+    prompt = random_prompt(70)
+    context = new_context(server, prompt=prompt)
+    expected = ask(server, [5], context=context)
+    replace_worker(server)
+    assert ask(server, [5], context=context) == expected
+    assert [cached(server, key, prompt) for key in (BOB, ANN)] == [0, 69]

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from crashing import replace_worker
 from server import PATIENCE_S, Server, command, eventually, free_port, refusal, serve, stop
 
 JSON = ("--log-format", "json")
@@ -122,7 +123,10 @@ def test_a_start_that_fails_says_so_in_json(tmp_path):
     assert line["level"] == "error" and "config.json" in line["message"]
 
 
-def test_a_log_that_nobody_reads_holds_up_no_request(tiny_folder, tmp_path):
+@pytest.mark.parametrize("is_read_at_last", [True, False])
+def test_a_log_that_nobody_reads_holds_up_no_request_restart_or_stop(
+    tiny_folder, tmp_path, is_read_at_last
+):
     port = free_port()
     words = command(tiny_folder, ("--enable-log-requests",), port)
     with subprocess.Popen(words, stderr=subprocess.PIPE) as process:
@@ -130,11 +134,15 @@ def test_a_log_that_nobody_reads_holds_up_no_request(tiny_folder, tmp_path):
             server = Server(process, port, tmp_path)
             assert eventually(server.is_healthy)
             # Together they are more than the pipe and the lines that may wait.
-            for _ in range(300):
+            for _ in range(600):
                 assert server.http.post("/nowhere", content=b"x" * 65536).status_code == 404
+            replace_worker(server)
+            server.complete(PROMPT)
             process.terminate()
-            log = process.communicate(timeout=PATIENCE_S)[1].decode()
+            if is_read_at_last:
+                log = process.communicate(timeout=PATIENCE_S)[1].decode()
+                lost = sum(map(int, re.findall(r"(\d+) lines are lost", log)))
+                assert 0 < 600 - log.count("path=/nowhere") <= lost
+            assert process.wait(PATIENCE_S) == 0
         finally:
             process.kill()
-    lost = sum(map(int, re.findall(r"the lines of (\d+) requests are lost", log)))
-    assert lost > 0 and lost + log.count("path=/nowhere") == 300 and process.returncode == 0

@@ -1,16 +1,21 @@
 """One server holds several models, and each answers as it does alone."""
 
 import json
+import os
 import re
+import signal
+import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from asking import ask, ask_and_count, random_prompt
+from crashing import RESTARTS
 from gpus import ON_GPU
 from pooling_models import PoolingModel
-from server import refusal, serve
+from server import PATIENCE_S, PROGRAM, eventually, refusal, serve
 from tiny_adapters import TinyAdapter
 from tiny_model import TinyModel
 
@@ -190,3 +195,32 @@ def test_a_model_that_will_not_do_is_named_before_any_loads(tiny_folder, tmp_pat
     (broken / "config.json").write_text("{")
     [line] = refusal(tiny_folder, broken).splitlines()
     assert line.startswith(f"troupe: {broken}: ")
+
+
+def test_each_model_outlives_its_own_worker(tiny_folder, twin_folder, tiny, twin):
+    story = {"prompt": PROMPT, "tokens": 150}
+    expected = [ask(alone, **story) for alone in (tiny, twin)]
+    with serve(tiny_folder, twin_folder) as server, ThreadPoolExecutor(2) as pool:
+        for restarts, worker in enumerate(server.workers(), 1):
+            # Frozen, it may be holding its turn when it dies.
+            os.kill(worker, signal.SIGSTOP)
+            answers = [pool.submit(ask, server, model=one.model, **story) for one in (tiny, twin)]
+            assert eventually(lambda: server.metric("vllm:num_requests_running"))
+            os.kill(worker, signal.SIGKILL)
+            assert [answer.result() for answer in answers] == expected
+            assert server.metric(RESTARTS) == restarts
+        assert restarts == 2
+
+
+def test_the_caches_of_all_models_have_to_fit_together(tiny_folder, twin_folder):
+    free = int(re.findall(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[0]) * 1024
+    message = refusal(tiny_folder, twin_folder, "--kv-cache-memory-bytes", free * 3 // 2)
+    assert "too little memory" in message and "for each model" in message
+
+
+def test_the_clients_pass_over_a_model_that_only_pools(tiny_folder, tmp_path):
+    with serve(PoolingModel().write(tmp_path), tiny_folder) as server:
+        words = [PROGRAM, "bench", "--base-url", server.url, "--num-prompts", "1"]
+        words += ["--random-input-len", "4", "--random-output-len", "2"]
+        subprocess.run(words, check=True, capture_output=True, timeout=PATIENCE_S)
+        assert server.metric("vllm:generation_tokens_total") > 0

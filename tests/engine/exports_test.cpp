@@ -4,11 +4,11 @@
 #include <cstring>
 #include <limits>
 
-#include "base/file.hpp"
 #include "engine/exports/format.hpp"
 #include "engine/exports/reader.hpp"
 #include "engine/exports/writer.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace troupe::test {
 namespace {
@@ -37,7 +37,7 @@ context_content sample_content() {
 }
 
 std::string sample() {
-  return read_text_file("tests/fixtures/context_v1.bin");
+  return test::read_bytes("tests/fixtures/context_v1.bin");
 }
 
 /// A block in the layout of `block_access`, with `rest` for the tokens that have no KV.

@@ -28,7 +28,7 @@ inline std::string error_member(const reply_part& reply, std::string_view key) {
 struct api_fixture {
   explicit api_fixture(const std::vector<std::string>& keys = {},
                        std::vector<std::string> origins = {})
-      : routes(service, access_policy(keys, std::move(origins))) {}
+      : routes(service, {key_ring(keys), cors_policy(std::move(origins))}) {}
 
   std::unique_ptr<exchange> begin(std::string_view method, std::string_view path,
                                   std::string body = "", header_list headers = {}) {

@@ -8,6 +8,7 @@
 #include <iterator>
 #include <set>
 
+#include "http/routes.hpp"
 #include "tests/http/api_fixture.hpp"
 #include "tests/support/catch.hpp"
 
@@ -32,7 +33,7 @@ int status_of(const reply_part& reply) {
 
 TEST_CASE("the OpenAPI description has just the router's routes, and knows which are open") {
   std::set<std::string> routed;
-  for (const route_listing& route : list_routes()) {
+  for (const auto& route : all_routes()) {
     routed.insert(line_of(route.method, route.pattern, route.needs_key));
   }
   std::set<std::string> described;

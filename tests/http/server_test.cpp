@@ -334,11 +334,18 @@ TEST_CASE("bodies share a budget, whose end is kept for small ones") {
   loopback_client holder(server.port());
   holder.send(head);
   REQUIRE_THAT(holder.read_through("\r\n\r\n"), mentions("100 Continue"));
-  CHECK(status_of(head) == 429);
+  // A size that is only told holds nothing.
+  CHECK(status_of(in_a_chunk(large.substr(0, 100'000))) == 200);
+  holder.send(large.substr(1));
+  CHECK(eventually([&] {
+    loopback_client other(server.port());
+    other.send(head);
+    return other.read_through("\r\n\r\n").starts_with("HTTP/1.1 429");
+  }));
   CHECK(status_of(in_a_chunk(large.substr(0, 100'000))) == 429);
   CHECK(status_of(in_a_chunk(large.substr(0, 10'000))) == 200);
 
-  holder.send(large);
+  holder.send(" ");
   CHECK(holder.read_reply().status == 200);
   CHECK(eventually([&] { return status_of(in_a_chunk(large.substr(0, 100'000))) == 200; }));
 }

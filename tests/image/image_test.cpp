@@ -1,11 +1,11 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "base/file.hpp"
 #include "base/json.hpp"
 #include "image/image_file.hpp"
 #include "image/resize.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace troupe {
 namespace {
@@ -14,7 +14,7 @@ using test::error_of;
 using test::mentions;
 
 std::string fixture(const std::string& name) {
-  return read_text_file("tests/fixtures/images/" + name);
+  return test::read_bytes("tests/fixtures/images/" + name);
 }
 
 json cases_of(const char* kind) {

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from processes import memory_bytes
 from server import PATIENCE_S, serve
 from tiny_model import TinyModel
 
@@ -30,16 +31,6 @@ def folder(tmp_path_factory):
     """With a sliding window, the model's own work is in proportion to a prompt too."""
     model = TinyModel("mistral", layers=1, context=65_536, config={"sliding_window": 256})
     return model.write(tmp_path_factory.mktemp("tiny"))
-
-
-def family_of(pid):
-    listings = Path(f"/proc/{pid}/task").glob("*/children")
-    return [pid, *(int(child) for path in listings for child in path.read_text().split())]
-
-
-def memory_bytes(server, kind):
-    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in family_of(server.process.pid))
-    return sum(1024 * int(re.findall(rf"{kind}:\s*(\d+)", status)[0]) for status in statuses)
 
 
 def health_times_ms(port):
@@ -111,7 +102,7 @@ def test_ten_thousand_streams_cost_little_and_health_stays_quick(folder, running
         probes = prober.submit(health_times_ms, server.port)
         crowd.read_until(probes.done)
         tokens = server.metric("vllm:generation_tokens_total") - tokens
-        resident = memory_bytes(server, "VmRSS")
+        resident = memory_bytes(server.process.pid, "VmRSS")
         kv = server.metric("vllm:kv_cache_usage_perc") * KV_BYTES
     times = probes.result()
     # The whole server counts, with all that it holds when idle.
@@ -159,11 +150,11 @@ def cost(folder, make, size):
             return reply.elapsed.total_seconds()
 
         seconds(*make(1, 9))
-        for pid in family_of(server.process.pid):
+        for pid in (server.process.pid, *server.workers()):
             Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
-        before = memory_bytes(server, "VmRSS")
+        before = memory_bytes(server.process.pid, "VmRSS")
         times = [seconds(*make(size, 0))]
-        growth = memory_bytes(server, "VmHWM") - before
+        growth = memory_bytes(server.process.pid, "VmHWM") - before
         times += [seconds(*make(size, salt)) for salt in range(1, 5)]
     return statistics.median(times), growth
 

@@ -61,7 +61,7 @@ void open_model(const std::filesystem::path& path) {
 }
 
 std::string refusal_of_changed(const char* model, const std::string& from, const std::string& to) {
-  std::string content = read_text_file(fixture(model));
+  std::string content = test::read_bytes(fixture(model));
   const std::size_t at = content.find(from);
   REQUIRE(at != std::string::npos);
   const scratch_folder folder;
@@ -96,7 +96,7 @@ TEST_CASE("each GGUF type gives the weights of the gguf package to the bit, and 
 TEST_CASE("a GGUF scale that is not finite is named with its tensor") {
   const gguf_file sound(fixture("types"));
   for (const auto& [type, place] : {std::pair("Q8_0", 34), {"Q4_K", 2}, {"MXFP4", 0}}) {
-    std::string content = read_text_file(fixture("types"));
+    std::string content = test::read_bytes(fixture("types"));
     content.replace(sound.tensors().at(type).offset_bytes + place, 2, "\xff\xff");
     const scratch_folder folder;
     const stored_tensor tensor = gguf_file(folder.write("types.gguf", content)).tensor(type);
@@ -156,13 +156,13 @@ TEST_CASE("a GGUF header is checked before any of it is used") {
            {file_with(1, 0, tensor_entry({1}, 0, 4)), "not aligned"}}) {
     CHECK_THAT(refusal_of(content), mentions(reason));
   }
-  const std::string first_part = read_text_file(fixture("qwen2-00001-of-00002"));
+  const std::string first_part = test::read_bytes(fixture("qwen2-00001-of-00002"));
   CHECK_THAT(refusal_of(first_part, "a-00001-of-00002.gguf"), mentions("'a-00002-of-00002.gguf'"));
   CHECK_THAT(refusal_of(first_part, "a-00001-of-99999.gguf"), mentions("over the limit"));
 }
 
 TEST_CASE("a GGUF file that is cut anywhere is called truncated") {
-  const std::string whole = read_text_file(fixture("types"));
+  const std::string whole = test::read_bytes(fixture("types"));
   for (std::size_t size = 0; size < whole.size(); size += size < 1500 ? 13 : 997) {
     CHECK_THAT(refusal_of(whole.substr(0, size)), mentions("is truncated"));
   }
@@ -205,7 +205,7 @@ TEST_CASE("what would change a GGUF model's mathematics is refused by name") {
 }
 
 TEST_CASE("a GGUF header with a damaged byte opens or gives an error") {
-  const std::string whole = read_text_file(fixture("granitemoe"));
+  const std::string whole = test::read_bytes(fixture("granitemoe"));
   const std::size_t settings_end = whole.find("tokenizer.ggml.tokens");
   const std::size_t tensors_begin = whole.find("tokenizer.chat_template");
   std::mt19937 random(0);

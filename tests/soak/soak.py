@@ -19,6 +19,8 @@ from random import Random
 from typing import Any
 
 from asking import random_prompt
+from crashing import RESTARTS, signal_worker
+from processes import memory_bytes
 from server import PATIENCE_S, Server, eventually, serve
 from tiny_model import TinyModel
 
@@ -90,36 +92,29 @@ def visit(server: Server, draw: Random, answers: list[Tokens]) -> str:
     return "finished after a pause" if chunks[-1]["timings"]["preemptions"] else "finished"
 
 
-def resident_mb(server: Server) -> float:
-    statuses = "".join(
-        Path(f"/proc/{pid}/status").read_text() for pid in (server.process.pid, *server.workers())
-    )
-    return sum(map(int, re.findall(r"VmRSS:\s*(\d+)", statuses))) * 1024 / 1e6
-
-
 def soak(server: Server, seconds: float, clients: int) -> list[str]:
     """Prints what happened, and gives the faults."""
     answers = [tokens_in(list(chunks_of(server, draw_question(n)))) for n in range(QUESTIONS)]
-    end = time.monotonic() + seconds
+    start = time.monotonic()
 
     def client(number: int) -> Counter[str]:
         draw, outcomes = Random(f"client {number}"), Counter[str]()
-        while time.monotonic() < end:
+        while time.monotonic() < start + seconds:
             outcomes[visit(server, draw, answers)] += 1
         return outcomes
 
     memory = []
     with ThreadPoolExecutor(clients) as pool:
         running = [pool.submit(client, number) for number in range(clients)]
-        while time.monotonic() + KILL_PERIOD_S < end:
-            time.sleep(KILL_PERIOD_S)
-            memory.append(resident_mb(server))
-            os.kill(server.workers()[0], signal.SIGKILL)
+        for moment in range(KILL_PERIOD_S, int(seconds), KILL_PERIOD_S):
+            time.sleep(max(0, start + moment - time.monotonic()))
+            memory.append(memory_bytes(server.process.pid) / 1e6)
+            signal_worker(server)
         outcomes = sum((each.result() for each in running), Counter[str]())
 
     third = len(memory) // 3
     middle, last = (statistics.median(part) for part in (memory[third:-third], memory[-third:]))
-    restarts = server.metric("troupe:worker_restarts_total")
+    restarts = server.metric(RESTARTS)
     for outcome, count in outcomes.most_common():
         print(f"{count:8,} {outcome}")
     print(f"{restarts:.0f} restarts; resident MB: {middle:.1f} in the middle, {last:.1f} at last")

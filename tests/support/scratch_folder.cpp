@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "base/assert.hpp"
+#include "base/file.hpp"
 
 namespace troupe::test {
 
@@ -24,6 +25,13 @@ std::filesystem::path scratch_folder::write(const std::filesystem::path& name,
   std::filesystem::create_directories(file.parent_path());
   std::ofstream(file, std::ios::binary) << content;
   return file;
+}
+
+std::string read_bytes(const std::filesystem::path& path) {
+  const input_file file(path);
+  std::string bytes(file.size_bytes(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
 }
 
 }  // namespace troupe::test

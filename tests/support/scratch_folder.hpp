@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace troupe::test {
@@ -21,5 +22,8 @@ public:
 private:
   std::filesystem::path path_;
 };
+
+/// The whole of a file, as it is stored.
+std::string read_bytes(const std::filesystem::path& path);
 
 }  // namespace troupe::test

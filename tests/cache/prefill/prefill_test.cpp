@@ -73,14 +73,3 @@ TEST_CASE("fingerprints that differ are told by the parts that do") {
   CHECK_THAT(complaint("files 1"), mentions("it has 'cpu' and the caller ''"));
   CHECK_THAT(complaint("files 1; kv f16; cpu; more"), mentions("the caller 'cpu; more'"));
 }
-
-TEST_CASE("the prefill server's URL is taken with or without OpenAI's path") {
-  CHECK(parse_prefill_url("http://reader:8000") == "http://reader:8000");
-  CHECK(parse_prefill_url("http://[::1]:8000/v1/") == "http://[::1]:8000");
-  CHECK(parse_prefill_url("HTTPS://reader/troupe/v1") == "https://reader/troupe");
-  for (const char* bad : {"", "reader:8000", "ftp://reader", "http://", "http://reader:port",
-                          "http://reader?key=1", "http://reader#top", "http://a reader"}) {
-    CAPTURE(bad);
-    CHECK_THAT(error_of([&] { parse_prefill_url(bad); }), mentions("must look like"));
-  }
-}

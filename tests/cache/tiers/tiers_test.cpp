@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "base/file.hpp"
 #include "cache/tiers/disk_tier.hpp"
 #include "cache/tiers/host_tier.hpp"
 #include "cache/tiers/open_tiers.hpp"
@@ -102,7 +101,7 @@ private:
 }  // namespace
 
 TEST_CASE("records of version 1 are read and written as documented") {
-  const std::string sample = read_text_file("tests/fixtures/block_record_v1.bin");
+  const std::string sample = test::read_bytes("tests/fixtures/block_record_v1.bin");
   block_name name{};
   std::iota(name.begin(), name.end(), 0);
   const auto sealed = block_record::seal(name, 300, [](std::span<std::byte> payload) {

@@ -60,7 +60,6 @@ spec:
             - --api-key-file=/run/secrets/troupe/keys
             {{- end }}
             {{- if $hasStore }}
-            - --kv-store=$(KV_STORE)
             - --kv-store-bytes={{ $store.sizeGiB }}G
             {{- end }}
           env:
@@ -72,10 +71,10 @@ spec:
             {{- end }}
             {{- if $store.valkey.enabled }}
             {{- include "troupe.valkeyPassword" . | nindent 12 }}
-            - name: KV_STORE
+            - name: TROUPE_KV_STORE
               value: redis://:$(VALKEY_PASSWORD)@{{ $name }}-valkey:6379
             {{- else if $store.secret }}
-            - name: KV_STORE
+            - name: TROUPE_KV_STORE
               valueFrom:
                 secretKeyRef: {name: {{ quote $store.secret }}, key: url}
             {{- end }}

@@ -1,36 +1,15 @@
-#include "http/access_policy.hpp"
+#include "http/cors_policy.hpp"
 
 #include <fmt/core.h>
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 
 #include "base/ascii.hpp"
-#include "base/assert.hpp"
 #include "base/excerpt.hpp"
-#include "cache/tiers/block_record.hpp"
 #include "http/error_reply.hpp"
 
 namespace troupe {
 namespace {
-
-std::array<unsigned char, SHA256_DIGEST_LENGTH> sha256(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> result{};
-  const auto* const written =
-      SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), result.data());
-  TROUPE_ASSERT(written != nullptr);
-  return result;
-}
-
-std::string_view bearer_token(const http_request& request) {
-  constexpr std::string_view scheme = "Bearer ";
-  const std::string_view value = find_header(request.headers, "Authorization");
-  if (!equal_ignoring_case(value.substr(0, scheme.size()), scheme)) {
-    return "";
-  }
-  return value.substr(std::min(value.find_first_not_of(' ', scheme.size()), value.size()));
-}
 
 bool is_local(std::string_view origin) {
   if (!origin.starts_with("http://") && !origin.starts_with("https://")) {
@@ -94,15 +73,8 @@ reply_part origin_refusal(std::string_view origin) {
 
 }  // namespace
 
-access_policy::access_policy(const std::vector<std::string>& api_keys,
-                             std::vector<std::string> allowed_origins, cors_rules cors)
+cors_policy::cors_policy(std::vector<std::string> allowed_origins, cors_rules cors)
     : allowed_origins_(std::move(allowed_origins)), cors_(std::move(cors)) {
-  for (const std::string& key : api_keys) {
-    if (key.empty()) {
-      throw error("an API key is empty; give --api-key a value, or leave it out");
-    }
-    key_digests_.push_back(sha256(key));
-  }
   for (std::string& origin : allowed_origins_) {
     // An address copied from a browser ends with a slash, and an Origin header never does.
     if (origin.ends_with('/')) {
@@ -111,20 +83,7 @@ access_policy::access_policy(const std::vector<std::string>& api_keys,
   }
 }
 
-std::optional<reply_part> access_policy::check_key(const http_request& request) const {
-  if (key_digests_.empty() || knows(bearer_token(request)) ||
-      knows(find_header(request.headers, "x-api-key"))) {
-    return std::nullopt;
-  }
-  reply_part reply = refusal_reply(
-      401, "invalid_api_key",
-      "the API key is missing or wrong; send it in the header 'Authorization: Bearer KEY' or "
-      "'x-api-key: KEY'");
-  reply.head->headers.push_back({"WWW-Authenticate", "Bearer"});
-  return reply;
-}
-
-std::optional<reply_part> access_policy::check_origin(const http_request& request) const {
+std::optional<reply_part> cors_policy::check_origin(const http_request& request) const {
   const std::string_view origin = find_header(request.headers, "Origin");
   // A page needs a preflight to send JSON. What sends it without one is an extension or an app.
   if (request.method != "POST" || origin.empty() || allows(origin) || is_own(origin, request) ||
@@ -134,7 +93,7 @@ std::optional<reply_part> access_policy::check_origin(const http_request& reques
   return origin_refusal(origin);
 }
 
-std::optional<reply_part> access_policy::answer_preflight(const http_request& request) const {
+std::optional<reply_part> cors_policy::answer_preflight(const http_request& request) const {
   const std::string_view origin = find_header(request.headers, "Origin");
   if (request.method != "OPTIONS" || origin.empty()) {
     return std::nullopt;
@@ -159,7 +118,7 @@ std::optional<reply_part> access_policy::answer_preflight(const http_request& re
   return reply_part{.head = reply_head{200, std::move(headers)}, .last = true};
 }
 
-header_list access_policy::cors_headers(const http_request& request) const {
+header_list cors_policy::cors_headers(const http_request& request) const {
   header_list headers{{"Vary", "Origin"}};
   if (const std::string_view origin = find_header(request.headers, "Origin"); allows(origin)) {
     headers.push_back({"Access-Control-Allow-Origin", std::string(origin)});
@@ -172,32 +131,7 @@ header_list access_policy::cors_headers(const http_request& request) const {
   return headers;
 }
 
-std::string access_policy::tenant_of(const http_request& request) const {
-  // A made-up key beside the valid one must not earn a share of its own.
-  for (const std::string_view key :
-       {bearer_token(request), find_header(request.headers, "x-api-key")}) {
-    if (!key.empty() && (key_digests_.empty() || knows(key))) {
-      const digest name = sha256(key);
-      return "key " + std::string(name.begin(), name.end());
-    }
-  }
-  return "";
-}
-
-std::string access_policy::owner_of(const http_request& request) const {
-  return key_digests_.size() <= 1 ? "" : to_hex(sha256("owner of " + tenant_of(request)));
-}
-
-bool access_policy::knows(std::string_view key) const {
-  const digest offered = sha256(key);
-  bool found = false;
-  for (const digest& known : key_digests_) {
-    found |= CRYPTO_memcmp(known.data(), offered.data(), offered.size()) == 0;
-  }
-  return found;
-}
-
-bool access_policy::allows(std::string_view origin) const {
+bool cors_policy::allows(std::string_view origin) const {
   return is_safe_to_echo(origin) && (is_local(origin) || lists(allowed_origins_, origin));
 }
 

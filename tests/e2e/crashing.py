@@ -1,0 +1,19 @@
+"""Brings a server's worker down."""
+
+import os
+import signal
+
+from server import Server, eventually
+
+RESTARTS = "troupe:worker_restarts_total"
+
+
+def signal_worker(server: Server, number: int = signal.SIGKILL) -> None:
+    [worker] = server.workers()
+    os.kill(worker, number)
+
+
+def replace_worker(server: Server, number: int = signal.SIGKILL) -> None:
+    before = server.metric(RESTARTS)
+    signal_worker(server, number)
+    assert eventually(lambda: server.metric(RESTARTS) == before + 1)
