@@ -1,16 +1,13 @@
 """What Linux tells of a server's processes."""
 
-import contextlib
 import re
+import subprocess
 from pathlib import Path
 
 
 def children_of(pid: int) -> list[int]:
-    found: list[int] = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):  # The thread has ended.
-            found += map(int, listing.read_text().split())
-    return sorted(found)
+    listing = ["ps", "-o", "pid=", "--ppid", str(pid)]
+    return list(map(int, subprocess.run(listing, capture_output=True, check=False).stdout.split()))
 
 
 def memory_bytes(pid: int, kind: str = "VmRSS") -> int:
