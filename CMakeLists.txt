@@ -5,6 +5,7 @@ option(TROUPE_TESTS "Build the tests" ON)
 option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
 set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(TROUPE_KERNEL_CHECKS "Build nothing but the checks of the CPU's kernels" OFF)
+option(TROUPE_FUZZERS "Build nothing but the fuzzers, which takes clang" OFF)
 
 include(cmake/toolchain.cmake)
 if(TROUPE_KERNEL_CHECKS)
@@ -12,6 +13,10 @@ if(TROUPE_KERNEL_CHECKS)
   return()
 endif()
 include(cmake/dependencies.cmake)
+if(TROUPE_FUZZERS)
+  include(cmake/fuzzers.cmake)
+  return()
+endif()
 include(cmake/precompiled.cmake)
 
 # One library per folder, from every source in it. The remaining arguments are what it links.

@@ -48,6 +48,7 @@ troupe_tests(actors)
 troupe_tests(http)
 troupe_tests(client)
 troupe_tests(cli)
+add_subdirectory(fuzz)
 
 # `scripts/test --arm` runs it. Here it is built for the linter to see.
 if(NOT TROUPE_SANITIZE)

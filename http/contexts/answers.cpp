@@ -86,8 +86,9 @@ json_document read_query(std::string_view query) {
   return json_document(out);
 }
 
-/// Turns reach the chat template, which may count on the form that requests' messages are given.
-void check_turns(const std::vector<context_turn>& turns) {
+}  // namespace
+
+void check_imported_turns(const std::vector<context_turn>& turns) {
   try {
     for (std::size_t index = 0; index < turns.size(); ++index) {
       const std::string name = fmt::format("turns[{}]", index);
@@ -105,8 +106,6 @@ void check_turns(const std::vector<context_turn>& turns) {
     throw error(fmt::format("the export is malformed: {}", failure.what()));
   }
 }
-
-}  // namespace
 
 std::string context_json(const context_info& context, const served_model& model) {
   std::string out;
@@ -193,7 +192,7 @@ std::string answer_import(const context_call& call) {
   }
   const context_label label = read_context_label(query.root());
   checked_export found = check_export(call.request.body, model);
-  check_turns(found.content.turns);
+  check_imported_turns(found.content.turns);
   const context_info made = contexts.import(
       label, std::move(found.content), found.kv_tokens,
       [&](int index, std::span<std::byte> into) { found.fill_block(model.kv, index, into); });

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "http/contexts/owned_contexts.hpp"
 #include "http/message.hpp"
@@ -15,6 +16,10 @@ struct context_call {
   std::string id;  ///< Of the context that the path names, if it names one.
   const model_set* models = nullptr;
 };
+
+/// Turns reach the chat template, which may count on the form that requests' messages are given.
+/// Throws `error` for any other.
+void check_imported_turns(const std::vector<context_turn>& turns);
 
 std::string context_json(const context_info& context, const served_model& model);
 

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Installs what is missing, with apt. When nothing is, it needs neither root nor the network.
 #
-# A need reads "EVIDENCE PACKAGE". The evidence is a command or a header, so that a library counts
-# however it got here. "A|B" is whichever of the two this system has.
+# A need reads "EVIDENCE PACKAGE". The evidence is a command, a header or a path, so that a library
+# counts however it got here. "A|B" is whichever of the two this system has.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
 
@@ -50,6 +50,11 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
     "dh debhelper"
     "dpkg-buildpackage dpkg-dev"
   )
+  fuzz_needs=(
+    "clang++-22 clang-22"
+    "/usr/lib/llvm-22/lib/clang/22/lib/linux/libclang_rt.fuzzer-$(uname -m).a libclang-rt-22-dev"
+    "llvm-symbolizer-22|llvm-symbolizer llvm-22"
+  )
   lint_needs=(
     "clang-format-19 clang-format-19"
     "clang-tidy-22 clang-tidy-22"
@@ -69,6 +74,7 @@ is_present() {
   local evidence path
   for evidence in ${1//|/ }; do
     case $evidence in
+      /*) [[ -e $evidence ]] && return 0 ;;
       *.h | *.hpp)
         for path in /usr/{include,include/*-linux-gnu,local/include}/"$evidence"; do
           [[ -f $path ]] && return 0

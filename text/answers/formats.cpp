@@ -158,6 +158,14 @@ std::string call_format::before_next_name() const {
   return std::string(separator).append(list_close.empty() ? markers[0] : "").append(before_name);
 }
 
+std::span<const call_format> all_call_formats() {
+  return call_formats;
+}
+
+std::span<const reasoning_format> all_reasoning_formats() {
+  return reasoning_formats;
+}
+
 const call_format* find_call_format(const chat_template& source) {
   return first_that_fits(call_formats, source);
 }

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -62,6 +63,9 @@ struct reasoning_format {
   std::string_view before_content;
   std::array<std::string_view, 7> framing;  ///< Belongs to no part of the answer.
 };
+
+std::span<const call_format> all_call_formats();
+std::span<const reasoning_format> all_reasoning_formats();
 
 /// Null if the template has the signs of none.
 const call_format* find_call_format(const chat_template& source);
