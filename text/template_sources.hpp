@@ -7,7 +7,7 @@
 #include <string>
 
 #include "text/chat_template.hpp"
-#include "text/jinja/value.hpp"
+#include "text/jinja/dict.hpp"
 
 namespace troupe {
 
