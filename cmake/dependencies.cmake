@@ -25,7 +25,11 @@ function(troupe_import target header)
   endif()
 endfunction()
 
-troupe_import(caf::core caf/all.hpp caf_core)
+if(TROUPE_SANITIZE STREQUAL "thread")
+  include(cmake/sanitized_caf.cmake)
+else()
+  troupe_import(caf::core caf/all.hpp caf_core)
+endif()
 troupe_import(prometheus::core prometheus/registry.h prometheus-cpp-core)
 troupe_import(boost::headers boost/asio/experimental/awaitable_operators.hpp)
 

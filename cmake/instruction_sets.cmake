@@ -18,12 +18,12 @@ foreach(set ${instruction_sets})
     COMPILE_OPTIONS "-O2;${${set}_flags}" SKIP_PRECOMPILE_HEADERS ON)
 endforeach()
 
-# Sanitizing these takes minutes, which is of no use where they cannot run.
+# Sanitizing these takes minutes, which is of no use where they cannot run, or for finding races.
 if(TROUPE_SANITIZE)
   file(READ /proc/cpuinfo processor)
   foreach(set avx2_vnni avx512 avx512_vnni avx512_bf16)
     string(REPLACE avx2 avx feature ${set})
-    if(NOT processor MATCHES " ${feature}f?[ \n]")
+    if(NOT processor MATCHES " ${feature}f?[ \n]" OR TROUPE_SANITIZE STREQUAL "thread")
       set_property(SOURCE cpu/kernels/${set}.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
     endif()
   endforeach()

@@ -1,4 +1,4 @@
-# XGrammar has no Debian package, so scripts/lib/packages.sh unpacks its sources into the cache.
+# XGrammar has no Debian package, so scripts/lib/toolchain.sh unpacks its sources into the cache.
 find_path(xgrammar_sources cpp/grammar_matcher.cc
   HINTS "$ENV{XDG_CACHE_HOME}/troupe" "$ENV{HOME}/.cache/troupe"
   PATH_SUFFIXES xgrammar-0.2.8 NO_DEFAULT_PATH)

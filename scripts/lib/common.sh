@@ -4,7 +4,7 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 cd "$root"
-source scripts/lib/packages.sh
+source scripts/lib/toolchain.sh
 
 # One job per core, as far as memory allows: the files with Beast take up to 2 GiB each.
 job_count() {

@@ -6,7 +6,6 @@ scripts/test tests/load -s
 import contextlib
 import http.client
 import json
-import re
 import resource
 import select
 import socket

@@ -3,9 +3,6 @@
 import argparse
 import http.client
 import json
-import os
-import re
-import signal
 import statistics
 import sys
 import tempfile

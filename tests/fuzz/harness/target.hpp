@@ -24,8 +24,8 @@ struct target {
 
 extern const target requests, jinja_templates, tokenizers, safetensors, gguf, exports, tool_calls;
 
-inline constexpr std::array all_targets{
-    &requests, &jinja_templates, &tokenizers, &safetensors, &gguf, &exports, &tool_calls};
+inline constexpr std::array all_targets{&requests, &jinja_templates, &tokenizers, &safetensors,
+                                        &gguf,     &exports,         &tool_calls};
 
 /// False if the input is refused with an error that blames it. Any other exception is a finding,
 /// and passes through.

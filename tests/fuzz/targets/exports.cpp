@@ -90,15 +90,15 @@ std::string write_export(const json& description) {
 
 /// Whatever is imported can be exported, and imported again.
 void check_round_trip(const checked_export& found, const served_model& model) {
-  const std::string again =
-      exported(model, found.content, found.kv_tokens, [&](int index, std::span<std::byte> into) {
-        found.fill_block(model.kv, index, into);
-      });
+  const std::string again = exported(
+      model, found.content, found.kv_tokens,
+      [&](int index, std::span<std::byte> into) { found.fill_block(model.kv, index, into); });
   try {
     const checked_export same = check_export(again, model);
     TROUPE_ASSERT(same.content.tokens == found.content.tokens && same.kv_tokens == found.kv_tokens);
     TROUPE_ASSERT(same.content.window == found.content.window);
-    TROUPE_ASSERT(found.type != model.kv.type || same.kv_sections.size() == found.kv_sections.size());
+    TROUPE_ASSERT(found.type != model.kv.type ||
+                  same.kv_sections.size() == found.kv_sections.size());
   } catch (const error& refusal) {
     throw error(error_kind::internal, refusal.what());
   }

@@ -70,8 +70,8 @@ std::string write_file(const json& description) {
     append_number<std::uint64_t>(file, 0);
   }
   // In every type, such bytes are finite and positive.
-  const auto data_bytes = std::clamp<std::int64_t>(integer_in(description.at("data_bytes")), 0,
-                                                   max_data_bytes);
+  const auto data_bytes =
+      std::clamp<std::int64_t>(integer_in(description.at("data_bytes")), 0, max_data_bytes);
   file.resize(round_up<std::size_t>(file.size(), 32) + data_bytes, '<');
   return file;
 }

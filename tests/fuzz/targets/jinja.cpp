@@ -43,12 +43,41 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-constexpr auto words = std::to_array<std::string_view>(
-    {"{{ ", " }}", "{%- ", " -%}", "{% endif %}", "{% endfor %}", "{% endmacro %}", "{% break %}",
-     "{% set ns = namespace(x=[]) %}", "{% set ns.x = [ns, ns.x] %}", "loop", "caller", "messages",
-     "nums", "word", "none", "(-9223372036854775807 - 1)", "9223372036854775807", "(1e308 * 10)",
-     "('nan' | float)", "[::-1]", " ** ", " // ", " % ", " * ", " ~ ", " | list", " | tojson",
-     " | string", " | int", " | round", " | sort", "'é🦩'", "''", "strftime_now('%c')"});
+constexpr auto words = std::to_array<std::string_view>({"{{ ",
+                                                        " }}",
+                                                        "{%- ",
+                                                        " -%}",
+                                                        "{% endif %}",
+                                                        "{% endfor %}",
+                                                        "{% endmacro %}",
+                                                        "{% break %}",
+                                                        "{% set ns = namespace(x=[]) %}",
+                                                        "{% set ns.x = [ns, ns.x] %}",
+                                                        "loop",
+                                                        "caller",
+                                                        "messages",
+                                                        "nums",
+                                                        "word",
+                                                        "none",
+                                                        "(-9223372036854775807 - 1)",
+                                                        "9223372036854775807",
+                                                        "(1e308 * 10)",
+                                                        "('nan' | float)",
+                                                        "[::-1]",
+                                                        " ** ",
+                                                        " // ",
+                                                        " % ",
+                                                        " * ",
+                                                        " ~ ",
+                                                        " | list",
+                                                        " | tojson",
+                                                        " | string",
+                                                        " | int",
+                                                        " | round",
+                                                        " | sort",
+                                                        "'é🦩'",
+                                                        "''",
+                                                        "strftime_now('%c')"});
 
 }  // namespace
 

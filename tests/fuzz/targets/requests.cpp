@@ -87,12 +87,12 @@ void post(std::string_view body, const served_model& model) {
 void post_response(std::string_view body, const served_model& model) {
   response_store store;
   store.add("resp_1", "{}", nullptr, R"({"role":"user","content":"Hi"})");
-  generate(responses_format(store), body, model);
+  generate(responses_format(store, ""), body, model);
 }
 
-template <std::string (*Answer)(std::string_view, const served_model&)>
+template <std::string (*Answer)(std::string_view, const served_model&, const std::stop_token&)>
 void compute(std::string_view body, const served_model& model) {
-  TROUPE_ASSERT(json::accept(Answer(body, model)));
+  TROUPE_ASSERT(json::accept(Answer(body, model, {})));
 }
 
 struct route {

@@ -92,11 +92,14 @@ std::string sample_arguments(const xml_spelling* xml) {
     return R"({"a": 1, "text": "é}\"<", "rows": [1.5, {"b": null}]})";
   }
   std::string text;
-  for (const auto& [key, value] : {std::pair("a", "1"), {"text", "é <b>"}, {"size", " 2"},
-                                   {"note", "None"}, {"rows", R"([{'b': True}, "\x21"])"}}) {
-    text += fmt::format("{}{}{}>\n{}\n{}\n", xml->parameter_open, key,
-                        xml->marks_strings ? R"(" string="false")" : "", value,
-                        xml->parameter_close);
+  for (const auto& [key, value] : {std::pair("a", "1"),
+                                   {"text", "é <b>"},
+                                   {"size", " 2"},
+                                   {"note", "None"},
+                                   {"rows", R"([{'b': True}, "\x21"])"}}) {
+    text +=
+        fmt::format("{}{}{}>\n{}\n{}\n", xml->parameter_open, key,
+                    xml->marks_strings ? R"(" string="false")" : "", value, xml->parameter_close);
   }
   return text;
 }
@@ -114,17 +117,33 @@ std::vector<std::string> seeds() {
     const std::string calls = sample_calls(all_call_formats()[index]);
     const auto& reasoning = all_reasoning_formats()[index % all_reasoning_formats().size()];
     inputs.push_back(choices({index, index, 1}) + calls);
-    inputs.push_back(choices({index, index, 0}) +
-                     fmt::format("{}Hm, é.~{}~{} So:\n{}", reasoning.open, reasoning.close,
-                                 reasoning.framing[0], calls));
+    inputs.push_back(choices({index, index, 0}) + fmt::format("{}Hm, é.~{}~{} So:\n{}",
+                                                              reasoning.open, reasoning.close,
+                                                              reasoning.framing[0], calls));
   }
   return inputs;
 }
 
-constexpr auto words = std::to_array<std::string_view>(
-    {"~", "~é~", "🦩", "\n", "'", "\\", R"(\ud83e)", R"(\N{)", "False", "1e999", R"( string="true")",
-     R"("arguments": "{\"a\": 1}",)", R"("parameters": null,)", "<tool_call>", "<|python_tag|>",
-     " to=functions.", "<|channel|>final<|message|>", "<|call|>", "</response>", "[CALL_ID]"});
+constexpr auto words = std::to_array<std::string_view>({"~",
+                                                        "~é~",
+                                                        "🦩",
+                                                        "\n",
+                                                        "'",
+                                                        "\\",
+                                                        R"(\ud83e)",
+                                                        R"(\N{)",
+                                                        "False",
+                                                        "1e999",
+                                                        R"( string="true")",
+                                                        R"("arguments": "{\"a\": 1}",)",
+                                                        R"("parameters": null,)",
+                                                        "<tool_call>",
+                                                        "<|python_tag|>",
+                                                        " to=functions.",
+                                                        "<|channel|>final<|message|>",
+                                                        "<|call|>",
+                                                        "</response>",
+                                                        "[CALL_ID]"});
 
 }  // namespace
 
