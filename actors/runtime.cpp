@@ -3,7 +3,9 @@
 #include <atomic>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
+#include <caf/logger.hpp>
 #include <caf/send.hpp>
+#include <future>
 
 #include "actors/adapter_loader.hpp"
 #include "actors/blocking_request.hpp"
@@ -211,6 +213,16 @@ std::unique_ptr<generation_service> start_runtime(served_model description, plac
                                            std::move(reuse), std::move(adapters));
   started->begin();
   return started;
+}
+
+void stop_runtimes(std::vector<std::unique_ptr<generation_service>> runtimes) {
+  // A thread that has spawned an actor holds its system's logger, whose end that system awaits.
+  caf::logger::set_current_actor_system(nullptr);
+  std::vector<std::future<void>> stops;
+  stops.reserve(runtimes.size());
+  for (std::unique_ptr<generation_service>& each : runtimes) {
+    stops.push_back(std::async([&each] { each.reset(); }));
+  }
 }
 
 }  // namespace troupe

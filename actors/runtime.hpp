@@ -27,4 +27,7 @@ std::unique_ptr<generation_service> start_runtime(served_model description, plac
                                                   reuse_setup reuse = {},
                                                   adapter_setup adapters = {});
 
+/// Side by side, since each may wait for the tiers and for its worker.
+void stop_runtimes(std::vector<std::unique_ptr<generation_service>> runtimes);
+
 }  // namespace troupe

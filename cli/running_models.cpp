@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <future>
-
 #include "actors/runtime.hpp"
 #include "actors/shared_cores.hpp"
 #include "base/log.hpp"
@@ -71,11 +69,7 @@ running_models::running_models(const serve_options& options, tier_list tiers) {
 }
 
 running_models::~running_models() {
-  std::vector<std::future<void>> stops;
-  stops.reserve(services_.size());
-  for (std::unique_ptr<generation_service>& service : services_) {
-    stops.push_back(std::async([&service] { service.reset(); }));
-  }
+  stop_runtimes(std::move(services_));
 }
 
 model_set running_models::as_set() const {

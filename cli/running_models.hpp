@@ -17,7 +17,6 @@ public:
   running_models(const serve_options& options, tier_list tiers);
   running_models(const running_models&) = delete;
   running_models& operator=(const running_models&) = delete;
-  /// Stops them side by side, since each may wait for the tiers and for its worker.
   ~running_models();
 
   /// It must not outlive this.

@@ -27,6 +27,10 @@ if(TROUPE_SANITIZE)
   # CAF's packaged library hides the type information that the vptr check reads.
   troupe_cxx_options(-fno-sanitize=vptr -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TROUPE_SANITIZE})
+  if(TROUPE_SANITIZE STREQUAL "thread")
+    # Asio has fences, which it cannot see. That could only add reports, and hides none.
+    set_source_files_properties(http/server.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+  endif()
 endif()
 
 find_program(ccache_program ccache)

@@ -40,7 +40,9 @@ TEST_CASE("the OpenAPI description has just the router's routes, and knows which
   const json_document description(openapi_reply().body);
   for (const auto& [path, operations] : description.root()["paths"].members(SIZE_MAX)) {
     for (const auto& [method, operation] : operations.members(SIZE_MAX)) {
-      described.insert(line_of(method, path, !operation["security"].is_one_of("[[]]")));
+      if (method != "parameters") {
+        described.insert(line_of(method, path, !operation["security"].is_one_of("[[]]")));
+      }
     }
   }
   CHECK(routed.contains("post /v1/contexts/{}/fork with a key"));

@@ -336,7 +336,7 @@ TEST_CASE("bodies share a budget, whose end is kept for small ones") {
   REQUIRE_THAT(holder.read_through("\r\n\r\n"), mentions("100 Continue"));
   // A size that is only told holds nothing.
   CHECK(status_of(in_a_chunk(large.substr(0, 100'000))) == 200);
-  holder.send(large.substr(1));
+  holder.send(large.substr(0, large_bytes - 1));
   CHECK(eventually([&] {
     loopback_client other(server.port());
     other.send(head);
