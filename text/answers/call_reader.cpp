@@ -104,7 +104,9 @@ call_reader::verdict call_reader::read_markup(char byte, std::vector<tool_call_p
   text_ += byte;
   if (text_ != markup_ && text_ != other_markup_) {
     if (markup_.starts_with(text_) || other_markup_.starts_with(text_)) {
-      return stage_ == stage::tag ? progress(out) : verdict::undecided;
+      // Half a character is not taken: it may end as another, and then be text.
+      const bool is_taken = stage_ == stage::tag && count_truncated_bytes(text_) == 0;
+      return is_taken ? progress(out) : verdict::undecided;
     }
     return is_closing() ? verdict::left : verdict::broken;
   }

@@ -143,10 +143,29 @@ void check_range(const json& schema, const std::string& place) {
   }
 }
 
+/// Copies may hold schemas that are copied in their turn, so a few levels would fill any memory.
+class copy_budget {
+public:
+  const json& pay_for(const json& original, const std::string& place) {
+    constexpr std::size_t max_copied_bytes = std::size_t{1} << 20;
+    copied_bytes_ += original.dump().size();
+    if (copied_bytes_ > max_copied_bytes) {
+      refuse(place, fmt::format("the schema grows by more than the limit of {} MiB, as "
+                                "'additionalProperties' is repeated for each 'required' name, or "
+                                "'type' for each alternative; put the repeated schema in '$defs'",
+                                max_copied_bytes >> 20));
+    }
+    return original;
+  }
+
+private:
+  std::size_t copied_bytes_ = 0;
+};
+
 class schema_rewriter {
 public:
-  explicit schema_rewriter(json& root, bool is_written_as_json = true)
-      : root_(root), is_written_as_json_(is_written_as_json) {}
+  schema_rewriter(json& root, copy_budget& copies, bool is_written_as_json = true)
+      : root_(root), copies_(copies), is_written_as_json_(is_written_as_json) {}
 
   void run() {
     while (!open_references_.empty()) {
@@ -273,7 +292,7 @@ private:
     const bool is_reference = option.contains("$ref");
     json& target = is_reference ? resolve(option["$ref"], place) : option;
     if (!is_reference && option.is_object() && !option.contains("type")) {
-      option["type"] = types;
+      option["type"] = copies_.pay_for(types, place);
     } else if (!target.contains("type") || !admits_type(types, target["type"])) {
       refuse(place, fmt::format("'type' beside '{}' has to be that of its schemas", keyword));
     }
@@ -311,7 +330,7 @@ private:
     }
   }
 
-  static void rewrite_object(json& schema, const std::string& place) {
+  void rewrite_object(json& schema, const std::string& place) const {
     if (!schema.contains("properties") && !schema.contains("additionalProperties") &&
         !schema.contains("unevaluatedProperties")) {
       schema["additionalProperties"] = true;
@@ -327,7 +346,7 @@ private:
         if (others == false) {
           refuse(place, fmt::format("{} is required, but is no property", in_quotes(key)));
         }
-        schema["properties"][key] = others;
+        schema["properties"][key] = copies_.pay_for(others, place);
       }
     }
     const bool has_names = schema.contains("properties") && !schema["properties"].empty();
@@ -376,22 +395,23 @@ private:
   }
 
   json& root_;
+  copy_budget& copies_;
   bool is_written_as_json_;  ///< Arguments in XML need no escapes.
   std::set<std::string> references_{"#"};
   std::vector<std::string> open_references_{"#"};
   int distinct_schemas_ = 0;
 };
 
-void rewrite_format(json& format) {
+void rewrite_format(json& format, copy_budget& copies) {
   if (format.contains("json_schema")) {
     const bool is_json = format.value("style", json("json")) == "json";
-    schema_rewriter(format["json_schema"], is_json).run();
+    schema_rewriter(format["json_schema"], copies, is_json).run();
     if (format["max_whitespace_cnt"].is_null()) {
       format["max_whitespace_cnt"] = max_json_whitespace;
     }
   } else if (format.is_structured()) {
     for (json& part : format) {
-      rewrite_format(part);
+      rewrite_format(part, copies);
     }
   }
 }
@@ -421,7 +441,8 @@ json format_of_structures(const json& older) {
 
 std::string enforceable_schema(std::string_view source) {
   json schema = parse_json(source, "the schema");
-  schema_rewriter(schema).run();
+  copy_budget copies;
+  schema_rewriter(schema, copies).run();
   return schema.dump();
 }
 
@@ -432,7 +453,8 @@ std::string enforceable_structural_tag(std::string_view source) {
     tag = json::object();
     tag["format"] = std::move(format);
   }
-  rewrite_format(tag);
+  copy_budget copies;
+  rewrite_format(tag, copies);
   return tag.dump();
 }
 
