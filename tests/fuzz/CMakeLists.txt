@@ -2,6 +2,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp harness/*.cpp targets/*.cpp)
 add_executable(fuzz_tests ${sources})
 target_link_libraries(fuzz_tests PRIVATE test_support troupe_cli)
+set_target_properties(fuzz_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
 troupe_use_precompiled(fuzz_tests precompiled_for_tests)
 add_test(NAME fuzz COMMAND fuzz_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(fuzz PROPERTIES TIMEOUT 900)

@@ -16,8 +16,8 @@ namespace {
 
 using namespace troupe::fuzz;
 
-/// An input that takes longer counts as a hang.
-constexpr double max_input_seconds = 5;
+/// An input that takes longer counts as a hang. The instruments slow it some tens of times.
+constexpr double max_input_seconds = 20;
 
 /// libFuzzer's own limits go by the wall clock, which says little on a busy machine.
 double processor_seconds() {

@@ -90,6 +90,22 @@ std::vector<json_part> json_parts(std::string_view text) {
   return parts;
 }
 
+/// Puts a value that holds `inner` in the place of `inner`, again and again.
+void nest(std::string& text, std::vector<json_part> parts, const json_part& inner, dice& random) {
+  std::erase_if(parts, [&](const json_part& outer) {
+    return outer.value > inner.value || outer.end < inner.end;
+  });
+  const json_part outer = random.among(parts);
+  const std::string before = text.substr(outer.value, inner.value - outer.value);
+  const std::string after = text.substr(inner.end, outer.end - inner.end);
+  std::string value = inner.value_in(text);
+  for (auto times = 1 + random.below(std::size_t{1} << random.below(8));
+       times > 0 && value.size() < max_input_bytes; --times) {
+    value.insert(0, before).append(after);
+  }
+  text.replace(inner.value, inner.end - inner.value, value);
+}
+
 /// False if either text has no JSON.
 bool change_json(std::string& text, std::string_view donor, dice& random) {
   const std::vector<json_part> parts = json_parts(text);
@@ -107,7 +123,7 @@ bool change_json(std::string& text, std::string_view donor, dice& random) {
     }
   };
   const std::string_view key = part.key_in(text);
-  const std::size_t kind = random.below(10);
+  const std::size_t kind = random.below(11);
   if (kind < 3) {
     keep_offers([&](const json_part& offer) { return offer.key_in(donor).empty() == key.empty(); });
     const json_part offer = random.among(offers);
@@ -121,6 +137,8 @@ bool change_json(std::string& text, std::string_view donor, dice& random) {
     replace('[' + part.value_in(text) + ']');
   } else if (kind == 8) {
     text.insert(part.begin, text.substr(part.begin, part.end - part.begin) + ',');
+  } else if (kind == 9) {
+    nest(text, parts, part, random);
   } else if (text[part.end] == ',') {
     text.erase(part.begin, part.end - part.begin + 1);
   } else {

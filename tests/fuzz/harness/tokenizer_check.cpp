@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/assert.hpp"
+#include "base/error.hpp"
 #include "text/continuation.hpp"
 #include "text/detokenizer.hpp"
 #include "text/utf8.hpp"
@@ -34,7 +35,12 @@ void check_framing(const tokenizer& subject, std::span<const token_id> tokens) {
   const std::vector<token_id> single = subject.frame(tokens, options);
   TROUPE_ASSERT(single.size() <= options.most_tokens);
   check_ids(subject, single);
-  const typed_tokens pair = subject.frame_pair(tokens, tokens.first(tokens.size() / 2), options);
+  typed_tokens pair;
+  try {
+    pair = subject.frame_pair(tokens, tokens.first(tokens.size() / 2), options);
+  } catch (const error&) {
+    return;  // A sound tokenizer may have no template for pairs.
+  }
   TROUPE_ASSERT(pair.tokens.size() <= options.most_tokens);
   TROUPE_ASSERT(pair.types.empty() || pair.types.size() == pair.tokens.size());
   check_ids(subject, pair.tokens);

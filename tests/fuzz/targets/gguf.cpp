@@ -72,7 +72,7 @@ std::string write_file(const json& description) {
   // In every type, such bytes are finite and positive.
   const auto data_bytes =
       std::clamp<std::int64_t>(integer_in(description.at("data_bytes")), 0, max_data_bytes);
-  file.resize(round_up<std::size_t>(file.size(), 32) + data_bytes, '<');
+  file.resize(round_up<std::size_t>(file.size(), 256) + data_bytes, '<');
   return file;
 }
 
