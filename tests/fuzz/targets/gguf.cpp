@@ -138,7 +138,7 @@ std::vector<std::string> seeds() {
     inputs.push_back(description.dump());
     inputs.push_back(write_file(description));
   }
-  inputs.push_back(read_text_file("tests/fixtures/gguf/tokenizer-sentencepiece.gguf"));
+  inputs.push_back(test::read_bytes("tests/fixtures/gguf/tokenizer-sentencepiece.gguf"));
   return inputs;
 }
 
