@@ -202,6 +202,19 @@ def test_images_are_picked_pasted_dropped_and_removed(visit, tmp_path):
         assert server.metric("vllm:mm_cache_queries_total") == 2
 
 
+def test_a_chat_with_images_goes_on_with_a_model_that_takes_none(visit, tiny_folder, tmp_path):
+    names = ("--served-model-name", "seeing", "blind")
+    with serve(write_qwen(tmp_path), tiny_folder, *names) as server:
+        user = visit(server.url)
+        expect(user.button("Attach images")).to_be_visible()
+        user.page.locator("#files").set_input_files(PICTURE)
+        expect(user.page.locator("#attachments img")).to_have_count(1)
+        user.ask("What is this?")
+        user.page.get_by_label("Model", exact=True).select_option("blind")
+        expect(user.ask("And now?")).to_contain_text("Hello.")
+        assert user.requests[-1]["messages"][0]["content"] == "What is this?"
+
+
 def test_a_model_without_eyes_takes_no_images(visit, tiny):
     user = visit(tiny.url)
     expect(user.page.get_by_label("Model", exact=True)).to_be_enabled()

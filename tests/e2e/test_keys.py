@@ -228,4 +228,5 @@ def test_a_keys_context_comes_back_from_a_crash_for_that_key_alone(server):
     expected = ask(server, [5], context=context)
     replace_worker(server)
     assert ask(server, [5], context=context) == expected
-    assert [cached(server, key, prompt) for key in (BOB, ANN)] == [0, 69]
+    assert cached(server, BOB, prompt) == 0
+    assert cached(server, ANN, [6], context=context) == 70

@@ -193,7 +193,8 @@ def test_every_operation_answers_as_described(server, embedder):
     call_pooling(call, embedder)
     call_the_rest(call, server)
     paths = SOURCE["paths"]
-    assert call.succeeded == {(method, path) for path in paths for method in paths[path]}
+    methods = {(method, path) for path in paths for method in paths[path] if method != "parameters"}
+    assert call.succeeded == methods
 
 
 def test_errors_are_as_described(server):
