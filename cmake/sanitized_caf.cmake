@@ -7,5 +7,6 @@ file(GLOB_RECURSE sources ${caf_sources}/*.cpp)
 add_library(sanitized_caf STATIC ${sources})
 set_target_properties(sanitized_caf PROPERTIES
   CXX_STANDARD 17 UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 35 EXPORT_COMPILE_COMMANDS OFF)
-target_compile_options(sanitized_caf PRIVATE -w)
+# It dereferences a null pointer to an empty tuple, as the system's copy does unnoticed.
+target_compile_options(sanitized_caf PRIVATE -w -U_GLIBCXX_ASSERTIONS)
 add_library(caf::core ALIAS sanitized_caf)

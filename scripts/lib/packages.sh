@@ -4,8 +4,6 @@
 # A need reads "EVIDENCE PACKAGE". The evidence is a command, a header or a path, so that a library
 # counts however it got here. "A|B" is whichever of the two this system has.
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
-
 # shellcheck disable=SC2034  # The scripts that source this file use them.
 {
   program_needs=(

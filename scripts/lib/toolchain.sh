@@ -3,6 +3,8 @@
 # shellcheck source=scripts/lib/packages.sh
 source scripts/lib/packages.sh
 
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/troupe
+
 # unpack_sources NAME URL SHA256 MEMBER...: into $cache/NAME, without the archive's top folder.
 unpack_sources() {
   local folder=$cache/$1 url=$2 work
