@@ -121,8 +121,9 @@ struct bench_parts {
 
 void add_target_flags(CLI::App& bench, bench_options& options, bench_parts& parts) {
   add_read(bench, "MODE", "serve", "As in 'vllm bench serve'; it may be left out",
-           [](const std::string& text) {
-             if (text != "serve") {
+           [&bench](const std::string& text) {
+             // It may be the value of an unknown flag, which the parser goes on to name.
+             if (text != "serve" && bench.remaining().empty()) {
                throw error(fmt::format("there is no benchmark {}, only 'serve'", in_quotes(text)));
              }
            });

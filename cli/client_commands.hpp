@@ -4,7 +4,7 @@
 #include "client/chat/chat.hpp"
 
 namespace CLI {
-class App;
+class App;  // NOLINT(readability-identifier-naming)
 }
 
 namespace troupe {

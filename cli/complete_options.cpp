@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/kv_shape.hpp"
 #include "base/log.hpp"
@@ -88,9 +89,11 @@ void complete_options(serve_options& options) {
   }
   // A deployment that came from vLLM must not lose its key without a word.
   for (const char* variable : {"TROUPE_API_KEY", "VLLM_API_KEY"}) {
-    if (const char* key = std::getenv(variable);
-        keys.empty() && options.key_file.empty() && key != nullptr && *key != '\0') {
-      keys.emplace_back(key);
+    const char* value = std::getenv(variable);
+    // A file of variables with CRLF leaves a CR, which no header could carry.
+    const std::string_view key = trim_space(value != nullptr ? value : "");
+    if (keys.empty() && options.key_file.empty() && value != nullptr && *value != '\0') {
+      keys.emplace_back(key.empty() ? value : key);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <sstream>
 
 #include "base/file.hpp"
 #include "cli/yaml.hpp"
@@ -94,14 +95,21 @@ std::string read_config_text(const std::string& path) {
   return read_utf8_file(path);
 }
 
-/// A text that was copied from a web page may look right, and not be.
-std::string hint_for(std::string_view text) {
-  const std::size_t at = text.find("\u00a0");
-  if (at == std::string_view::npos) {
-    return "";
+/// For the mistakes that look right, and that YAML's own errors put on another line.
+std::string hint_for(const std::string& text) {
+  std::istringstream lines(text);
+  int number = 0;
+  for (std::string line; std::getline(lines, line);) {
+    ++number;
+    if (contains(line, "\u00a0")) {
+      return fmt::format("; line {} has a no-break space, which is no space to YAML", number);
+    }
+    const std::size_t end = line.find_first_not_of(name_characters);
+    if (end > 0 && end < line.size() && line[end] == ':' && line[end + 1] > ' ') {
+      return fmt::format("; line {} lacks a space after its colon", number);
+    }
   }
-  return fmt::format("; line {} has a no-break space, which is no space to YAML",
-                     1 + std::ranges::count(text.substr(0, at), '\n'));
+  return "";
 }
 
 std::vector<yaml_value> read_entries(const std::string& text, const std::string& path) {
@@ -145,6 +153,9 @@ std::string text_for(const yaml_value& value, const flag_outline& flag) {
   }
   if (value.text.find('\0') != std::string::npos) {
     throw error("holds a NUL character");
+  }
+  if (may_be_secret(flag) && contains(value.text, "${")) {
+    throw error("holds '${', but variables are not filled in here");
   }
   std::string text = value.text;
   if (value.is_plain && (flag.kind == "N" || flag.kind == "SIZE")) {

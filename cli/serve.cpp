@@ -11,6 +11,7 @@
 #include "base/time.hpp"
 #include "cache/tiers/open_tiers.hpp"
 #include "cli/key_file.hpp"
+#include "cli/key_report.hpp"
 #include "cli/named_contexts.hpp"
 #include "cli/running_models.hpp"
 #include "cli/stop_signals.hpp"
@@ -71,7 +72,8 @@ void serve(const serve_options& options) {
   }
   stop_signals signals;
   // First, so that a port in use or a folder that will not do does not cost a download.
-  const auto server = std::make_shared<http_server>(with_all_keys(options));
+  const server_options door = with_all_keys(options);
+  const auto server = std::make_shared<http_server>(door);
   const named_contexts contexts(options.contexts_file, all_names(options));
   const running_models running(options, open_tiers(options.tiers));
   const model_set models = contexts.make(running.as_set());
@@ -79,6 +81,7 @@ void serve(const serve_options& options) {
   for (const std::string& flag : options.idle_flags) {
     log_info(fmt::format("{} is accepted and has no effect", flag));
   }
+  report_keys(door.api_keys);
   stop_on_signals(signals, server, options.server.shutdown);
   for (const hosted_model& each : models.all()) {
     log_info(fmt::format("{} is ready at {} after {:.2f} s", each.service->model().names.front(),

@@ -3,7 +3,7 @@
 #include "cli/serve_options.hpp"
 
 namespace CLI {
-class App;
+class App;  // NOLINT(readability-identifier-naming)
 }
 
 namespace troupe {

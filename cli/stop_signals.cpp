@@ -14,6 +14,11 @@ sigset_t watched_signals() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  // Waiting for it would undo nohup.
+  if (struct sigaction hangup = {};
+      sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
+    sigaddset(&signals, SIGHUP);
+  }
   return signals;
 }
 
@@ -50,7 +55,7 @@ void stop_signals::watch() {
     if (!stop_) {
       std::_Exit(128 + signal);
     }
-    std::exchange(signal == SIGTERM && drain_ ? drain_ : stop_, nullptr)();
+    std::exchange(signal != SIGINT && drain_ ? drain_ : stop_, nullptr)();
   }
 }
 

@@ -15,8 +15,8 @@ public:
   stop_signals& operator=(const stop_signals&) = delete;
   ~stop_signals();
 
-  /// A first SIGTERM calls `drain`. SIGINT, or a signal after that, calls `stop`. No handler is
-  /// then left, so a second Ctrl-C always gets through.
+  /// A first SIGTERM or SIGHUP calls `drain`. SIGINT, or a signal after that, calls `stop`. No
+  /// handler is then left, so a second Ctrl-C always gets through.
   void handle(std::function<void()> drain, std::function<void()> stop);
 
 private:

@@ -16,7 +16,8 @@ namespace {
 
 error wrong_purpose(const served_model& model, std::string_view lack) {
   std::string_view purpose =
-      "it generates text; start the server with --runner pooling for embeddings or scores";
+      "it generates text; name another of the server's models, or start the server with --runner "
+      "pooling for embeddings or scores";
   if (model.pooling) {
     purpose = model.pooling->scores_pairs
                   ? "it is a cross-encoder, for /v1/rerank and /v1/score"

@@ -268,9 +268,10 @@ reply_part no_route_reply(const http_request& request) {
   }
   const std::string path = excerpt(request.path);
   if (methods.empty()) {
-    const char* hint = request.path.starts_with("/v1/")
-                           ? "for text, use /v1/chat/completions or /v1/completions"
-                           : "an OpenAI client's base URL ends with /v1";
+    const char* hint =
+        request.path.starts_with("/v1/") || request.path == "/v1"
+            ? "for text, use /v1/chat/completions or /v1/completions"
+            : "an OpenAI client's base URL ends with /v1, and /openapi.json lists the routes";
     return error_reply(
         {error_kind::not_found, fmt::format("there is no route '{}'; {}", path, hint)});
   }

@@ -71,7 +71,12 @@ dict read_settings(const fs::path& file) {
 
 template_sources sources_in_override(const std::string& flag) {
   if (is_present(flag)) {
-    return {{"default", {read_utf8_file(flag), flag}}};
+    const std::string text = read_utf8_file(flag);
+    if (text.empty()) {
+      log_warning(
+          fmt::format("--chat-template names {}, which is empty, so every chat will fail", flag));
+    }
+    return {{"default", {text, flag}}};
   }
   if (flag.find_first_of("{}\n") == std::string::npos) {
     throw error(

@@ -135,6 +135,7 @@ std::optional<child_command> become_child() {
   }
   prctl(PR_SET_NAME, "troupe-worker");
   // A terminal and systemd signal all processes, but the streams that finish still need this one.
+  std::signal(SIGHUP, SIG_IGN);
   std::signal(SIGINT, SIG_IGN);
   std::signal(SIGTERM, SIG_IGN);
   for (std::string argument; std::getline(std::cin, argument, '\0');) {

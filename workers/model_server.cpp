@@ -1,6 +1,8 @@
 #include "workers/model_server.hpp"
 
+#include <atomic>
 #include <thread>
+#include <tuple>
 
 #include "base/failure_of.hpp"
 #include "base/time_slice.hpp"
@@ -9,15 +11,21 @@
 namespace troupe {
 namespace {
 
+/// The server orders calls on different lines, such as a step and the reading of its blocks. This
+/// carries that order into the process, so that a call sees the work of all that have replied.
+std::atomic<unsigned> replies = 0;
+
 /// `answer` adds its results to a reply that says that all went well.
 template <class Answer>
 void answer_calls(line& caller, Answer answer) {
   while (std::optional<wire_reader> request = caller.receive()) {
+    std::ignore = replies.load(std::memory_order_acquire);
     wire_writer reply(error_info{});
     if (const error_info failure = failure_of([&] { answer(*request, reply); });
         !failure.message.empty()) {
       reply = wire_writer(failure);
     }
+    replies.fetch_add(1, std::memory_order_release);
     caller.send(reply);
   }
 }

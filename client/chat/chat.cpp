@@ -147,7 +147,8 @@ bool is_command(std::string_view word) {
          std::ranges::all_of(word.substr(1), [](char each) { return each >= 'a' && each <= 'z'; });
 }
 
-void obey(std::string_view command, std::string_view argument, conversation& chat) {
+void obey(std::string_view command, std::string_view argument, conversation& chat,
+          bool is_attended) {
   if (command == "/clear") {
     chat.clear();
   } else if (command == "/system") {
@@ -155,7 +156,11 @@ void obey(std::string_view command, std::string_view argument, conversation& cha
   } else if (command == "/help") {
     remark(help);
   } else {
-    remark(fmt::format("{} is no command; see /help", command));
+    const std::string complaint = fmt::format("{} is no command; see /help", command);
+    if (!is_attended) {
+      throw error(complaint);
+    }
+    remark(complaint);
   }
 }
 
@@ -203,7 +208,7 @@ void converse(conversation& chat) {
       return;
     }
     if (is_command(word)) {
-      obey(word, trim_space(text.substr(word.size())), chat);
+      obey(word, trim_space(text.substr(word.size())), chat, is_attended);
     } else if (std::string question = text.starts_with(fence) ? read_fenced(text, lines) : *line;
                !trim_space(question).empty()) {
       ask(chat, std::move(question), is_attended);

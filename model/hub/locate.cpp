@@ -170,7 +170,7 @@ fs::path locate_model(const model_reference& model, const support_check& check_s
     }
     throw error(
         fmt::format("{} is a file, and not GGUF; give a folder with config.json, tokenizer.json "
-                    "and safetensors weights",
+                    "and safetensors weights, and a file of flags with --config",
                     model.name));
   }
   if (const auto colon = model.name.rfind(':'); colon < model.name.size() - 1) {

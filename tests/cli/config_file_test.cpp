@@ -125,6 +125,8 @@ TEST_CASE("an error names the file, the line and the key") {
   CHECK_THAT(refusal_of("host: 'open\nport: 1\n"), mentions("cannot read this YAML"));
   CHECK_THAT(refusal_of("port: 1\n---\nport: 2\n"), mentions("c.yaml:3: "));
   CHECK_THAT(refusal_of("host: a\nport:\u00a01\ndtype: auto\n"), mentions("line 2 has a no-break"));
+  CHECK_THAT(refusal_of("host: a\nport:1\ndtype: auto\n"), mentions("line 2 lacks a space"));
+  CHECK_THAT(refusal_of("api-key: ${KEY}"), mentions("variables are not filled in"));
   CHECK_THAT(refusal_of("- port: 1"), mentions("c.yaml:1: the file must hold lines"));
   CHECK_THAT(refusal_of("port: 1", {"m", "--config", "b"}), mentions("twice"));
   CHECK_THAT(refusal_of("port: 1", {"m", "--port", "x"}), !mentions("c.yaml"));

@@ -98,3 +98,17 @@ def test_more_connections_than_open_files_are_refused_at_the_start(tiny_folder):
         [*limited, *words], capture_output=True, text=True, timeout=PATIENCE_S, check=False
     )
     assert result.returncode == 1 and "1000 open files leaves room for 744" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "value", "told"),
+    [
+        ((), "", "VLLM_API_KEY is set but empty"),
+        (("--api-key", "one,two"), None, "holds a comma"),
+        (("--api-key", "$KEY", "other"), None, "a variable that was not filled in"),
+        (("--api-key", __file__), None, "give --api-key-file"),
+    ],
+)
+def test_keys_that_look_like_mistakes_are_warned_of(tiny_folder, flags, value, told):
+    with serve(tiny_folder, *flags, env={"VLLM_API_KEY": value}) as server:
+        assert told in server.log()

@@ -63,7 +63,7 @@ def test_flags_become_fields_and_nothing_else_is_sent(mock):
 
 def test_piped_lines_are_turns_or_commands(mock):
     lines = ["one", "", "/usr/bin?", "/clear", '"""', "a", "", "  b", '"""', "/system Rhyme."]
-    lines += ["/nothing", "three", "/exit", "never"]
+    lines += ["three", "/exit", "never"]
     result = chat(mock, "--system-prompt", "S", stdin="\r\n".join(lines).encode("utf-8-sig"))
     assert [turns(request) for request in mock.requests] == [
         [("system", "S"), ("user", "one")],
@@ -71,7 +71,9 @@ def test_piped_lines_are_turns_or_commands(mock):
         [("system", "S"), ("user", "a\n\n  b")],
         [("system", "Rhyme."), ("user", "three")],
     ]
-    assert result.status == 0 and result.err == "/nothing is no command; see /help\n"
+    assert (result.status, result.err) == (0, "")
+    result = chat(mock, stdin=b"/nothing\nnever")
+    assert (result.status, result.err) == (1, "troupe: /nothing is no command; see /help\n")
 
 
 def test_a_dash_asks_all_of_the_input(mock):

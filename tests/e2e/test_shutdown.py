@@ -1,6 +1,7 @@
 """What SIGTERM and SIGINT do to open requests, to new ones and to probes."""
 
 import json
+import os
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,23 @@ def assert_cut_off(server, chunks):
     assert list(chunks)[-1]["error"]["code"] == "unavailable"
     assert server.process.wait(PATIENCE_S) == 0
     assert "cut off 1 open" in server.log()
+
+
+@pytest.mark.parametrize("inherited", [signal.SIG_DFL, signal.SIG_IGN], ids=["plain", "nohup"])
+def test_a_hangup_is_like_sigterm_unless_it_is_ignored(folder, inherited):
+    before = signal.signal(signal.SIGHUP, inherited)
+    try:
+        with serve(folder) as server, server.stream(**SHORT | {"max_tokens": 300}) as chunks:
+            next(chunks)
+            for pid in (*server.workers(), server.process.pid):
+                os.kill(pid, signal.SIGHUP)
+            assert list(chunks)[-1]["choices"][0]["finish_reason"] == "length"
+            if inherited == signal.SIG_DFL:
+                assert server.process.wait(PATIENCE_S) == 0
+            else:
+                assert server.metric("troupe:worker_restarts_total") == 0 and server.is_healthy()
+    finally:
+        signal.signal(signal.SIGHUP, before)
 
 
 def test_queued_requests_finish_while_new_ones_are_refused(folder):
