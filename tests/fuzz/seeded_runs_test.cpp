@@ -14,7 +14,7 @@ TEST_CASE("a target accepts its seeds, and their mutations are accepted or clear
   const std::vector<std::string>& seeds = changes.seeds();
   for (const std::string& seed : seeds) {
     CAPTURE(subject.name, seed);
-    CHECK(error_of([&] { subject.run(seed); }) == "");
+    CHECK_THAT(error_of([&] { subject.run(seed); }), Catch::Matchers::Equals(""));
   }
 
   int accepted = 0;

@@ -1,6 +1,6 @@
 """What a crowd and a large request cost. It times things, so it is run by hand on an idle machine:
 
-scripts/test tests/load -s
+scripts/test tests/load -s -n0
 """
 
 import contextlib

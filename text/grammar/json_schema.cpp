@@ -146,7 +146,7 @@ void check_range(const json& schema, const std::string& place) {
 /// Copies may hold schemas that are copied in their turn, so a few levels would fill any memory.
 class copy_budget {
 public:
-  const json& pay_for(const json& original, const std::string& place) {
+  json pay_for(const json& original, const std::string& place) {
     constexpr std::size_t max_copied_bytes = std::size_t{1} << 20;
     copied_bytes_ += original.dump().size();
     if (copied_bytes_ > max_copied_bytes) {

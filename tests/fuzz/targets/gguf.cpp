@@ -118,9 +118,9 @@ json describe(const std::filesystem::path& path) {
   for (const auto& [name, tensor] : header.tensors) {
     json& numbers = tensors[name] = json::array({tensor.type->id});
     std::size_t weights = 1;
-    for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size) {
-      numbers.push_back(*size);
-      weights *= *size;
+    for (const auto size : std::vector(tensor.shape.rbegin(), tensor.shape.rend())) {
+      numbers.push_back(size);
+      weights *= size;
     }
     data_bytes = std::max(data_bytes, weights / tensor.shape.back() * tensor.row_bytes());
   }

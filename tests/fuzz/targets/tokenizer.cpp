@@ -101,7 +101,8 @@ std::vector<std::string> seeds() {
     inputs.push_back(choices({0, index}) + text);
     const std::string file = patched(with_few_tokens(base_of(variant)), variant);
     // Some variants need more of the vocabulary.
-    if (const std::string input = file + '\0' + "ab " + text; accepts(tokenizers, input)) {
+    if (const auto input = std::string(file).append(1, '\0').append("ab ").append(text);
+        accepts(tokenizers, input)) {
       inputs.push_back(input);
     }
   }
