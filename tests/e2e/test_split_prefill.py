@@ -286,7 +286,7 @@ def test_the_route_refuses_a_bad_request(reader, changes, status, words):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (("--prefill-url", "127.0.0.1:8000"), "must look like"),
+        (("--prefill-url", "ftp://127.0.0.1:8000"), "must look like"),
         (("--prefill-url", f"http://me:{KEY}@127.0.0.1"), "--prefill-api-key"),
         (("--prefill-url", "http://127.0.0.1", "--prefill-api-key", f"{KEY}\n"), "control"),
         (("--prefill-url", "http://127.0.0.1", "--no-enable-prefix-caching"), "cannot go with"),
