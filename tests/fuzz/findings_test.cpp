@@ -18,7 +18,7 @@ TEST_CASE("a character that only begins like an enforced call's tag is not cut i
 
 TEST_CASE("a schema that triples with each level is refused before it fills the memory") {
   const auto nested = [](int levels) {
-    std::string schema = "{}";
+    std::string schema = R"({"const": ")" + std::string(1000, 'a') + R"("})";
     for (int level = 0; level < levels; ++level) {
       schema.insert(0, R"({"required": ["a", "b"], "additionalProperties": )").append("}");
     }

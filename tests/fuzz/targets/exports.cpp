@@ -117,7 +117,7 @@ void continue_context(const context_content& content, const served_model& model)
   }
 }
 
-void run(std::string_view input) {
+void run_exports(std::string_view input) {
   const number_type type = number_types[take_choice(input, number_types.size())];
   served_model model = chat_models()[take_choice(input, chat_models().size())];
   model.kv.type = type;
@@ -145,7 +145,7 @@ constexpr auto descriptions = std::to_array<std::string_view>({
     R"([3,[{"role":"user","content":"a"}],{},false]]})",
 });
 
-std::vector<std::string> seeds() {
+std::vector<std::string> exports_seeds() {
   std::vector<std::string> inputs;
   for (std::size_t index = 0; index < descriptions.size(); ++index) {
     inputs.push_back(choices({index, index}).append(descriptions[index]));
@@ -156,6 +156,6 @@ std::vector<std::string> seeds() {
 
 }  // namespace
 
-const target exports{"exports", run, seeds};
+const target exports{"exports", run_exports, exports_seeds};
 
 }  // namespace troupe::fuzz

@@ -84,7 +84,7 @@ void read_model(const model_files& files) {
   });
 }
 
-void run(std::string_view input) {
+void run_gguf(std::string_view input) {
   const test::scratch_folder folder;
   const auto path = folder.write(
       "model.gguf", input.starts_with('{') ? written_from(input, write_file) : std::string(input));
@@ -127,7 +127,7 @@ json describe(const std::filesystem::path& path) {
   return {{"keys", keys}, {"tensors", tensors}, {"data_bytes", data_bytes}};
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> gguf_seeds() {
   std::vector<std::string> inputs;
   for (const std::string name :
        {"gemma2", "gemma3", "gpt-oss", "gpt2", "granite", "granitemoe", "llama", "mixtral", "olmo2",
@@ -142,7 +142,7 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-constexpr auto words = std::to_array<std::string_view>(
+constexpr auto gguf_words = std::to_array<std::string_view>(
     {R"("general.alignment":64,)", R"("split.count":2,)", R"("split.no":1,)",
      R"("split.tensors.count":1,)", R"("llama.rope.scaling.type":"yarn",)",
      R"("llama.rope.scaling.factor":2,)", R"("gemma3.attention.sliding_window_pattern":[1,0],)",
@@ -150,6 +150,6 @@ constexpr auto words = std::to_array<std::string_view>(
 
 }  // namespace
 
-const target gguf{"gguf", run, seeds, words};
+const target gguf{"gguf", run_gguf, gguf_seeds, gguf_words};
 
 }  // namespace troupe::fuzz

@@ -26,13 +26,13 @@ jinja::dict chat_variables() {
   return variables;
 }
 
-void run(std::string_view input) {
+void run_jinja(std::string_view input) {
   static const jinja::dict variables = chat_variables();
   const std::string text = jinja::program(input).render(variables, tight);
   TROUPE_ASSERT(is_valid_utf8(text) && text.size() <= tight.text_bytes);
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> jinja_seeds() {
   std::vector<std::string> inputs;
   const jinja::value cases = recorded("templates");
   for (const jinja::value& row : cases.as_items()) {
@@ -43,44 +43,44 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-constexpr auto words = std::to_array<std::string_view>({"{{ ",
-                                                        " }}",
-                                                        "{%- ",
-                                                        " -%}",
-                                                        "{% endif %}",
-                                                        "{% endfor %}",
-                                                        "{% endmacro %}",
-                                                        "{% break %}",
-                                                        "{% set ns = namespace(x=[]) %}",
-                                                        "{% set ns.x = [ns, ns.x] %}",
-                                                        "loop",
-                                                        "caller",
-                                                        "messages",
-                                                        "nums",
-                                                        "word",
-                                                        "none",
-                                                        "(-9223372036854775807 - 1)",
-                                                        "9223372036854775807",
-                                                        "(1e308 * 10)",
-                                                        "('nan' | float)",
-                                                        "[::-1]",
-                                                        " ** ",
-                                                        " // ",
-                                                        " % ",
-                                                        " * ",
-                                                        " ~ ",
-                                                        " | list",
-                                                        " | tojson",
-                                                        " | string",
-                                                        " | int",
-                                                        " | round",
-                                                        " | sort",
-                                                        "'é🦩'",
-                                                        "''",
-                                                        "strftime_now('%c')"});
+constexpr auto jinja_words = std::to_array<std::string_view>({"{{ ",
+                                                              " }}",
+                                                              "{%- ",
+                                                              " -%}",
+                                                              "{% endif %}",
+                                                              "{% endfor %}",
+                                                              "{% endmacro %}",
+                                                              "{% break %}",
+                                                              "{% set ns = namespace(x=[]) %}",
+                                                              "{% set ns.x = [ns, ns.x] %}",
+                                                              "loop",
+                                                              "caller",
+                                                              "messages",
+                                                              "nums",
+                                                              "word",
+                                                              "none",
+                                                              "(-9223372036854775807 - 1)",
+                                                              "9223372036854775807",
+                                                              "(1e308 * 10)",
+                                                              "('nan' | float)",
+                                                              "[::-1]",
+                                                              " ** ",
+                                                              " // ",
+                                                              " % ",
+                                                              " * ",
+                                                              " ~ ",
+                                                              " | list",
+                                                              " | tojson",
+                                                              " | string",
+                                                              " | int",
+                                                              " | round",
+                                                              " | sort",
+                                                              "'é🦩'",
+                                                              "''",
+                                                              "strftime_now('%c')"});
 
 }  // namespace
 
-const target jinja_templates{"jinja", run, seeds, words};
+const target jinja_templates{"jinja", run_jinja, jinja_seeds, jinja_words};
 
 }  // namespace troupe::fuzz

@@ -115,13 +115,13 @@ constexpr auto routes = std::to_array<route>({
     {"score", post<pair_score_format>, pooling_models},
 });
 
-void run(std::string_view input) {
+void run_requests(std::string_view input) {
   const route& chosen = routes[take_choice(input, routes.size())];
   const served_model& model = chosen.models()[take_choice(input, chosen.models().size())];
   chosen.answer(input, model);
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> requests_seeds() {
   const json bodies = read_json_object("tests/fixtures/fuzz/requests.json");
   std::vector<std::string> inputs;
   for (std::size_t index = 0; index < routes.size(); ++index) {
@@ -133,12 +133,12 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-constexpr auto words = std::to_array<std::string_view>(
+constexpr auto requests_words = std::to_array<std::string_view>(
     {"<s>", "</s>", "<think>", "</think>", "<tool_call>", "TheMessageGoesOnHere", "\\u0000",
      R"({"type":"image_url","image_url":{"url":"data:,"}},)", R"("$ref":"#",)", R"("tools":[1],)"});
 
 }  // namespace
 
-const target requests{"requests", run, seeds, words};
+const target requests{"requests", run_requests, requests_seeds, requests_words};
 
 }  // namespace troupe::fuzz

@@ -92,12 +92,12 @@ void read_quantized(std::string_view description) {
 
 constexpr std::array readers{read_file, read_header, read_index, read_quantized};
 
-void run(std::string_view input) {
+void run_safetensors(std::string_view input) {
   const auto read = readers[take_choice(input, readers.size())];
   read(input);
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> safetensors_seeds() {
   std::vector<std::string> inputs{
       choices({0}) + file_of(sample_header, sample_data),
       choices({1}).append(sample_header).append(1, '\0').append(sample_data),
@@ -108,11 +108,11 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-constexpr auto words = std::to_array<std::string_view>(
+constexpr auto safetensors_words = std::to_array<std::string_view>(
     {"F64", "F8_E5M2", "BOOL", "U16", "I64", "../", "/", "\\u0000", "version https://git-lfs"});
 
 }  // namespace
 
-const target safetensors{"safetensors", run, seeds, words};
+const target safetensors{"safetensors", run_safetensors, safetensors_seeds, safetensors_words};
 
 }  // namespace troupe::fuzz

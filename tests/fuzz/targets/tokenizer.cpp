@@ -62,7 +62,7 @@ void check_whole_tokenizer(std::string_view input) {
   }
 }
 
-void run(std::string_view input) {
+void run_tokenizer(std::string_view input) {
   const std::size_t end = std::min(input.find('\0'), input.size());
   const std::string_view text = input.substr(std::min(end + 1, input.size()));
   if (end == 0) {
@@ -92,7 +92,7 @@ json with_few_tokens(json file) {
   return file;
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> tokenizer_seeds() {
   std::vector<std::string> inputs;
   const json& texts = cases().at("texts");
   for (std::size_t index = 0; index < variants().size(); ++index) {
@@ -109,7 +109,7 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-constexpr auto words = std::to_array<std::string_view>(
+constexpr auto tokenizer_words = std::to_array<std::string_view>(
     {"<s>",          "</s>",    "<unk>",  "▁",      "Ġ",      "##",
      "<0x41>",       "\u0301",  "\u0323", "\uFDD3", "\uFDFA", "\u0130",
      "\u1100\u1161", "\u200d",  "🦩",     "\r\n",   "'ll",    R"(\ud83e\udda9)",
@@ -118,6 +118,6 @@ constexpr auto words = std::to_array<std::string_view>(
 
 }  // namespace
 
-const target tokenizers{"tokenizer", run, seeds, words};
+const target tokenizers{"tokenizer", run_tokenizer, tokenizer_seeds, tokenizer_words};
 
 }  // namespace troupe::fuzz

@@ -79,7 +79,7 @@ std::string parse(const std::shared_ptr<const answer_plan>& plan, std::string_vi
   return result;
 }
 
-void run(std::string_view input) {
+void run_tool_calls(std::string_view input) {
   const auto plan = std::make_shared<const answer_plan>(take_plan(input));
   const std::string text = to_valid_utf8(input);  // As the detokenizer gives it.
   const std::string at_once = parse(plan, text, SIZE_MAX);
@@ -111,7 +111,7 @@ std::string sample_calls(const call_format& format) {
                      format.xml != nullptr ? "" : "{}", format.list_close);
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> tool_calls_seeds() {
   std::vector<std::string> inputs;
   for (std::size_t index = 0; index < all_call_formats().size(); ++index) {
     const std::string calls = sample_calls(all_call_formats()[index]);
@@ -124,29 +124,29 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-constexpr auto words = std::to_array<std::string_view>({"~",
-                                                        "~é~",
-                                                        "🦩",
-                                                        "\n",
-                                                        "'",
-                                                        "\\",
-                                                        R"(\ud83e)",
-                                                        R"(\N{)",
-                                                        "False",
-                                                        "1e999",
-                                                        R"( string="true")",
-                                                        R"("arguments": "{\"a\": 1}",)",
-                                                        R"("parameters": null,)",
-                                                        "<tool_call>",
-                                                        "<|python_tag|>",
-                                                        " to=functions.",
-                                                        "<|channel|>final<|message|>",
-                                                        "<|call|>",
-                                                        "</response>",
-                                                        "[CALL_ID]"});
+constexpr auto tool_calls_words = std::to_array<std::string_view>({"~",
+                                                                   "~é~",
+                                                                   "🦩",
+                                                                   "\n",
+                                                                   "'",
+                                                                   "\\",
+                                                                   R"(\ud83e)",
+                                                                   R"(\N{)",
+                                                                   "False",
+                                                                   "1e999",
+                                                                   R"( string="true")",
+                                                                   R"("arguments": "{\"a\": 1}",)",
+                                                                   R"("parameters": null,)",
+                                                                   "<tool_call>",
+                                                                   "<|python_tag|>",
+                                                                   " to=functions.",
+                                                                   "<|channel|>final<|message|>",
+                                                                   "<|call|>",
+                                                                   "</response>",
+                                                                   "[CALL_ID]"});
 
 }  // namespace
 
-const target tool_calls{"tool_calls", run, seeds, words};
+const target tool_calls{"tool_calls", run_tool_calls, tool_calls_seeds, tool_calls_words};
 
 }  // namespace troupe::fuzz
