@@ -24,15 +24,14 @@ TEST_CASE("a schema that triples with each level is refused before it fills the 
     }
     return schema;
   };
-  CHECK_THAT(error_of([&] { enforceable_schema(nested(4)); }), Catch::Matchers::Equals(""));
+  CHECK_NOTHROW(enforceable_schema(nested(4)));
   CHECK_THAT(error_of([&] { enforceable_schema(nested(40)); }), mentions("limit of 1 MiB"));
 
   // The schemas of one structural tag share the limit.
   const std::string wide = R"({"json_schema": {"required": ["a", "b", "c", "d", "e", "f", "g"],
       "additionalProperties": {"const": ")" +
                            std::string(100'000, 'a') + R"("}}})";
-  CHECK_THAT(error_of([&] { enforceable_structural_tag("[" + wide + "]"); }),
-             Catch::Matchers::Equals(""));
+  CHECK_NOTHROW(enforceable_structural_tag("[" + wide + "]"));
   CHECK_THAT(error_of([&] { enforceable_structural_tag("[" + wide + "," + wide + "]"); }),
              mentions("limit of 1 MiB"));
 }

@@ -4,8 +4,6 @@
 namespace troupe::fuzz {
 namespace {
 
-using test::error_of;
-
 constexpr int mutations_per_target = 400;
 
 TEST_CASE("a target accepts its seeds, and their mutations are accepted or clearly refused") {
@@ -14,7 +12,7 @@ TEST_CASE("a target accepts its seeds, and their mutations are accepted or clear
   const std::vector<std::string>& seeds = changes.seeds();
   for (const std::string& seed : seeds) {
     CAPTURE(subject.name, seed);
-    CHECK_THAT(error_of([&] { subject.run(seed); }), Catch::Matchers::Equals(""));
+    CHECK_NOTHROW(subject.run(seed));
   }
 
   int accepted = 0;

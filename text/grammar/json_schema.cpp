@@ -146,7 +146,7 @@ void check_range(const json& schema, const std::string& place) {
 /// Copies may hold schemas that are copied in their turn, so a few levels would fill any memory.
 class copy_budget {
 public:
-  json pay_for(const json& original, const std::string& place) {
+  json copy_of(const json& original, const std::string& place) {
     constexpr std::size_t max_copied_bytes = std::size_t{1} << 20;
     copied_bytes_ += original.dump().size();
     if (copied_bytes_ > max_copied_bytes) {
@@ -292,7 +292,7 @@ private:
     const bool is_reference = option.contains("$ref");
     json& target = is_reference ? resolve(option["$ref"], place) : option;
     if (!is_reference && option.is_object() && !option.contains("type")) {
-      option["type"] = copies_.pay_for(types, place);
+      option["type"] = copies_.copy_of(types, place);
     } else if (!target.contains("type") || !admits_type(types, target["type"])) {
       refuse(place, fmt::format("'type' beside '{}' has to be that of its schemas", keyword));
     }
@@ -346,7 +346,7 @@ private:
         if (others == false) {
           refuse(place, fmt::format("{} is required, but is no property", in_quotes(key)));
         }
-        schema["properties"][key] = copies_.pay_for(others, place);
+        schema["properties"][key] = copies_.copy_of(others, place);
       }
     }
     const bool has_names = schema.contains("properties") && !schema["properties"].empty();

@@ -1,7 +1,7 @@
 // An input is a file, or the description of one if it begins with a brace.
 
 #include <algorithm>
-#include <cmath>
+#include <ranges>
 
 #include "base/arithmetic.hpp"
 #include "cli/gguf_files.hpp"
@@ -118,7 +118,7 @@ json describe(const std::filesystem::path& path) {
   for (const auto& [name, tensor] : header.tensors) {
     json& numbers = tensors[name] = json::array({tensor.type->id});
     std::size_t weights = 1;
-    for (const auto size : std::vector(tensor.shape.rbegin(), tensor.shape.rend())) {
+    for (const std::int64_t size : std::views::reverse(tensor.shape)) {
       numbers.push_back(size);
       weights *= size;
     }

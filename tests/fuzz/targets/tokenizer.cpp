@@ -99,10 +99,10 @@ std::vector<std::string> tokenizer_seeds() {
     const json& variant = variants()[index];
     const auto text = texts[index % texts.size()].get<std::string>();
     inputs.push_back(choices({0, index}) + text);
-    const std::string file = patched(with_few_tokens(base_of(variant)), variant);
+    std::string input = patched(with_few_tokens(base_of(variant)), variant);
+    input.append(1, '\0').append("ab ").append(text);
     // Some variants need more of the vocabulary.
-    if (const auto input = std::string(file).append(1, '\0').append("ab ").append(text);
-        accepts(tokenizers, input)) {
+    if (accepts(tokenizers, input)) {
       inputs.push_back(input);
     }
   }
