@@ -99,7 +99,7 @@ def test_the_router_passes_a_clients_key_on_for_some_routes_only(tmp_path):
             return {path for path, reply in replies.items() if reply.status_code == 401}
 
         assert refused("wrong") == {*bodies, "/v1/models"}
-        assert refused("open-sesame") == {"/v1/messages", "/tokenize"}
+        assert refused("open-sesame") == {"/v1/responses", "/v1/messages", "/tokenize"}
 
 
 @pytest.mark.parametrize(
