@@ -161,7 +161,7 @@ void add_load_flags(CLI::App& bench, bench_options& options) {
 }
 
 void add_prompt_flags(CLI::App& bench, bench_options& options, bench_parts& parts) {
-  prompt_options& prompts = options.prompts;
+  prompt_recipe& prompts = options.prompts;
   add_text(bench, "--dataset-name", "random|custom", parts.dataset, "[custom with a file]");
   CLI::Option* file = add_text(bench, "--dataset-path", "FILE", prompts.file,
                                R"(A prompt on each line; in a .jsonl file, {"prompt": TEXT})");

@@ -27,6 +27,8 @@ if(TROUPE_SANITIZE)
   # CAF's packaged library hides the type information that the vptr check reads.
   troupe_cxx_options(-fno-sanitize=vptr -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TROUPE_SANITIZE})
+  # Relocating the sanitizers' tables would be most of the time that a program takes to start.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
   if(TROUPE_SANITIZE STREQUAL "thread")
     # Asio has fences, which it cannot see. That could only add reports, and hides none.
     set_source_files_properties(http/server.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)

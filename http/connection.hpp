@@ -11,7 +11,7 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <memory>
 
-#include "http/admission.hpp"
+#include "http/doorkeeper.hpp"
 #include "http/random_id.hpp"
 #include "http/reply_framer.hpp"
 #include "http/request_log.hpp"
@@ -40,7 +40,7 @@ struct connection_host {
   job_pools& pools;
   const connection_limits& limits;
   const tls_context* tls;  ///< Null for plain HTTP.
-  const admission& door;
+  const doorkeeper& door;
   connection_table& table;
   body_budget& bodies;
   wake_queue<connection>& wakes;

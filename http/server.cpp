@@ -187,7 +187,7 @@ private:
   access_policy access_;
   std::unique_ptr<tls_context> tls_;
   connection_table table_;
-  admission door_{access_, table_};
+  doorkeeper door_{access_, table_};
   asio::io_context io_{1};
   wake_queue<connection> wakes_{
       [this](std::function<void()> job) { asio::post(io_, std::move(job)); }};

@@ -9,7 +9,7 @@
 
 namespace troupe {
 
-struct prompt_options {
+struct prompt_recipe {
   int input_words = 1024;
   int prefix_words = 0;
   int output_tokens = 128;
@@ -29,7 +29,7 @@ struct bench_options {
   client_options client;
   std::string base_url;
   std::string endpoint;
-  prompt_options prompts;
+  prompt_recipe prompts;
   load_options load;
   std::uint64_t seed = 0;
   int timeout_seconds = 3600;

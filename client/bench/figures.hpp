@@ -13,7 +13,7 @@
 namespace troupe {
 
 /// Times count from the request's start.
-struct request_record {
+struct timed_request {
   std::vector<double> token_times_ms;  ///< Of each chunk that had a token, or several.
   double latency_ms = 0;               ///< Of the last chunk.
   std::optional<reported_usage> usage;
@@ -21,7 +21,7 @@ struct request_record {
 };
 
 struct load_record {
-  std::deque<request_record> requests;
+  std::deque<timed_request> requests;
   double seconds = 0;
   int most_open = 0;
   bool is_interrupted = false;

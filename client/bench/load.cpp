@@ -55,7 +55,7 @@ private:
 };
 
 void start_request(transfer_pool& pool, const server_url& route, std::string body,
-                   request_record& record) {
+                   timed_request& record) {
   record.failure = {"interrupted"};  // Unless it ends.
   const auto on_chunk = [&record, began = steady_clock::now()](const answer_chunk& chunk) {
     record.latency_ms = 1000 * to_seconds(steady_clock::now() - began);

@@ -70,7 +70,7 @@ std::vector<bench_prompt> read_prompts(const std::filesystem::path& file, int ou
 
 }  // namespace
 
-prompt_source::prompt_source(prompt_options options, std::uint64_t seed)
+prompt_source::prompt_source(prompt_recipe options, std::uint64_t seed)
     : options_(std::move(options)), random_(seed) {
   if (options_.file.empty()) {
     append_words(prefix_, options_.prefix_words);

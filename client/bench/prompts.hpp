@@ -18,7 +18,7 @@ struct bench_prompt {
 class prompt_source {
 public:
   /// Throws `error` for a wrong file, with the line at fault.
-  prompt_source(prompt_options options, std::uint64_t seed);
+  prompt_source(prompt_recipe options, std::uint64_t seed);
 
   bench_prompt next();
 
@@ -26,7 +26,7 @@ private:
   void append_words(std::string& text, int count);
   int varied(int length);
 
-  prompt_options options_;
+  prompt_recipe options_;
   std::mt19937_64 random_;
   std::string prefix_;
   std::vector<bench_prompt> listed_;

@@ -18,6 +18,7 @@ from server import ONE_PROCESS, eventually, serve
 from tiny_adapters import TinyAdapter
 from tiny_model import TinyModel
 
+VARIANT = pytest.mark.variant
 STORY = {"prompt": [1, 2, 3], "max_tokens": 900, "ignore_eos": True, "temperature": 1, "seed": 5}
 STORY |= {"logprobs": 1, "repetition_penalty": 1.2}
 
@@ -65,9 +66,17 @@ def assert_story_survives(server, trouble=signal_worker, **fields):
     ("family", "flags", "fields"),
     [
         pytest.param("llama", (), {"n": 3}, id="choices"),
-        pytest.param("llama", (), {"guided_regex": "[a-f]{800}", "ignore_eos": False}, id="guided"),
+        pytest.param(
+            "llama",
+            (),
+            {"guided_regex": "[a-f]{800}", "ignore_eos": False},
+            id="guided",
+            marks=VARIANT,
+        ),
         pytest.param("gemma3_text", (), {}, id="sliding-layers"),
-        pytest.param("llama", ("-tp", 2, *PATIENT), {"max_tokens": 200}, id="two-ranks"),
+        pytest.param(
+            "llama", ("-tp", 2, *PATIENT), {"max_tokens": 200}, id="two-ranks", marks=VARIANT
+        ),
         pytest.param(
             "mixtral", ("-dp", 2, "-ep", *PATIENT), {"max_tokens": 200}, id="shared-experts"
         ),

@@ -19,6 +19,7 @@ from mock_hub import MODEL, content_hash, mock_hub
 from server import PATIENCE_S, command, environment, eventually, free_port, refusal, serve
 from tiny_adapters import ADAPTERS
 from tiny_model import TinyModel
+from variants import sanitizing_only
 
 WEIGHTS = "model.safetensors"
 TOKEN = "hf_madeUpForThisTest"
@@ -310,7 +311,10 @@ def test_requests_go_through_the_proxy_unless_no_proxy_names_the_host(hub, varia
 
 
 @pytest.mark.parametrize(
-    "variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR"]
+    "variable",
+    sanitizing_only(
+        ["SSL_CERT_FILE"], ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR"]
+    ),
 )
 def test_https_needs_a_certificate_that_a_ca_variable_vouches_for(hub, tmp_path, variable):
     key, certificate = tmp_path / "key", tmp_path / "trusted/hub.pem"

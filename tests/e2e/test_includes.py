@@ -1,6 +1,7 @@
 """A folder includes only from the folders that docs/architecture.md allows it."""
 
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -43,6 +44,7 @@ HOME_OF = {
     "cuda": "gpu",
     "cublas": "gpu",
 }
+TYPE = re.compile(r"^(?:struct|class|enum class) (\w+)(?: final)? [:{]", re.MULTILINE)
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.MULTILINE)
 
 
@@ -78,3 +80,15 @@ def test_the_check_finds_each_kind_of_breach():
     breaches = ['"cpu/a.hpp"', "<http/b.hpp>", '"base/../cpu/c.hpp"', "<caf/all.hpp>"]
     code = "".join(f"#include {header}\n" for header in allowed + breaches)
     assert forbidden("engine", code) == [header[1:-1] for header in breaches]
+
+
+def test_no_two_headers_define_a_type_of_one_name():
+    """The linker would take the functions of one for both, without a word."""
+    homes = defaultdict(list)
+    for folder in MAY_INCLUDE:
+        for file in (ROOT / folder).rglob("*.hpp"):
+            code = file.read_text()
+            space = tuple(re.findall(r"^namespace (troupe\S*) \{", code, re.MULTILINE))
+            for name in set(TYPE.findall(code)):
+                homes[space, name].append(file.name)
+    assert homes and not {name: files for name, files in homes.items() if len(files) > 1}

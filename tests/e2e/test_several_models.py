@@ -160,7 +160,7 @@ def test_a_reader_finds_the_model_by_its_files(several, twin_folder, twin):
     "layout",
     [
         (),
-        ("-tp", 2),
+        pytest.param(("-tp", 2), marks=pytest.mark.variant),
         pytest.param(("-dp", 2), marks=pytest.mark.variant),
         ("-dp", 2, "-ep"),
     ],

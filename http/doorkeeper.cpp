@@ -1,4 +1,4 @@
-#include "http/admission.hpp"
+#include "http/doorkeeper.hpp"
 
 #include <fmt/core.h>
 
@@ -15,8 +15,8 @@ bool brings_work(const http_request& head) {
 
 }  // namespace
 
-std::optional<reply_part> admission::judge(const http_request& head, bool is_complete,
-                                           connection_table::seat& seat) const {
+std::optional<reply_part> doorkeeper::judge(const http_request& head, bool is_complete,
+                                            connection_table::seat& seat) const {
   if (phase_ != server_phase::serving && head.path == "/health") {
     return error_reply(shutdown_error());
   }

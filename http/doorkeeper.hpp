@@ -16,9 +16,9 @@ enum class server_phase {
 };
 
 /// Decides from a request's head whether it may take the server's memory and time.
-class admission {
+class doorkeeper {
 public:
-  admission(const access_policy& access, const connection_table& connections)
+  doorkeeper(const access_policy& access, const connection_table& connections)
       : access_(access), connections_(connections) {}
 
   server_phase phase() const { return phase_; }
