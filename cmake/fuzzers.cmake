@@ -8,7 +8,7 @@ foreach(unreached
     "^base/(version|job_queue|paged_batch|team_|time_slice)"
     "^engine/(scheduler|step_|stream_|slot_|.*_table|speculation/(draft|.*_proposer))"
     "^model/(adapter_|peft_|decoder|draft_|vision/|hub/)"
-    "^http/(server|router|connection|request_reader|.*exchange)")
+    "^http/(server|route|connection|request_(reader|log)|.*exchange|doorkeeper|tls|built_in)")
   list(FILTER parser_sources EXCLUDE REGEX ${unreached})
 endforeach()
 add_library(parsers STATIC ${parser_sources}
