@@ -319,8 +319,10 @@ TEST_CASE("a newcomer takes the place of the longest idle connection, never of a
 TEST_CASE("bodies share a budget, whose end is kept for small ones") {
   constexpr std::size_t large_bytes = 600'000;
   const std::string large = std::string(whole) + std::string(large_bytes - whole.size(), ' ');
-  const std::string head = fmt::format(
-      "POST /tokenize HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n", large_bytes);
+  const auto head = [](std::size_t bytes) {
+    return fmt::format(
+        "POST /tokenize HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n", bytes);
+  };
   fake_service service;
   const running_server server(service, {.all_bodies_bytes = 4 * large_bytes / 3 + 100});
   const auto status_of = [&](std::string_view bytes) {
@@ -332,16 +334,17 @@ TEST_CASE("bodies share a budget, whose end is kept for small ones") {
     return fmt::format("{}{:x}\r\n{}\r\n0\r\n\r\n", chunked_head, body.size(), body);
   };
   loopback_client holder(server.port());
-  holder.send(head);
+  holder.send(head(large_bytes));
   REQUIRE_THAT(holder.read_through("\r\n\r\n"), mentions("100 Continue"));
-  // A size that is only told holds nothing.
-  CHECK(status_of(in_a_chunk(large.substr(0, 100'000))) == 200);
-  holder.send(large.substr(0, large_bytes - 1));
-  CHECK(eventually([&] {
+  const auto is_refused = [&](std::size_t bytes) {
     loopback_client other(server.port());
-    other.send(head);
+    other.send(head(bytes));
     return other.read_through("\r\n\r\n").starts_with("HTTP/1.1 429");
-  }));
+  };
+  CHECK_FALSE(is_refused(large_bytes));  // A size that is only told holds nothing.
+  holder.send(large.substr(0, large_bytes - 1));
+  // So little lacks room only once the holder has paid for all.
+  CHECK(eventually([&] { return is_refused(70'000); }));
   CHECK(status_of(in_a_chunk(large.substr(0, 100'000))) == 429);
   CHECK(status_of(in_a_chunk(large.substr(0, 10'000))) == 200);
 
