@@ -93,11 +93,12 @@ def test_a_client_that_leaves_ends_the_fetch_for_its_count_of_tokens(server):
         body = {"messages": [{"role": "user", "content": content}]}
         client.request("POST", "/tokenize", json.dumps(body))
         fetch, _ = silent.accept()
-        client.close()
-        # By itself, the fetch would give up after 10 s.
-        fetch.settimeout(7)
         with fetch, fetch.makefile("rb") as received:
-            assert received.read().startswith(b"GET /picture")
+            assert received.readline().startswith(b"GET /picture")
+            client.close()
+            # By itself, the fetch would give up after 10 s.
+            fetch.settimeout(7)
+            assert received.read().endswith(b"\r\n\r\n")
 
 
 @pytest.mark.variant
