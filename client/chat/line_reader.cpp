@@ -65,6 +65,9 @@ public:
 
   std::optional<std::string> read(const char* prompt) {
     prompt_ = prompt;
+    // libedit takes the terminal only after it has shown the prompt, and a Ctrl-D between the two
+    // would be lost.
+    el_set(line_, EL_PREP_TERM, 1);
     int count = 0;
     const char* typed = el_gets(line_, &count);
     const bool is_interrupted = count < 0 && errno == EINTR;
