@@ -37,6 +37,7 @@ NO_DRAFTS = ("--speculative-config", '{"method": "none"}')
 ONE_PROCESS = ("--distributed-executor-backend", "uni")
 
 POLLER = httpx.Client(trust_env=False, headers={"Connection": "close"})
+PORT_HOLDERS: list[socket.socket] = []
 
 
 class Server:
@@ -116,8 +117,17 @@ def eventually(holds: Callable[[], object], patience_s: float = PATIENCE_S) -> b
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """A port that refuses connections until the caller's server takes it, with SO_REUSEADDR.
+
+    It stays bound, so that the system gives it to no test that runs beside this one.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    PORT_HOLDERS.append(holder)
+    if len(PORT_HOLDERS) > 64:
+        PORT_HOLDERS.pop(0).close()
+    return int(holder.getsockname()[1])
 
 
 def environment(changes: Environment | None) -> dict[str, str]:
