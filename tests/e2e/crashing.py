@@ -3,6 +3,7 @@
 import os
 import signal
 
+from processes import state_of
 from server import Server, eventually
 
 RESTARTS = "troupe:worker_restarts_total"
@@ -11,6 +12,9 @@ RESTARTS = "troupe:worker_restarts_total"
 def signal_worker(server: Server, number: int = signal.SIGKILL) -> None:
     [worker] = server.workers()
     os.kill(worker, number)
+    if number == signal.SIGSTOP:
+        # Its other threads work on until the main one has had a turn.
+        assert eventually(lambda: state_of(worker) in ("T", "Z", ""))
 
 
 def replace_worker(server: Server, number: int = signal.SIGKILL) -> None:

@@ -10,6 +10,14 @@ def children_of(pid: int) -> list[int]:
     return list(map(int, subprocess.run(listing, capture_output=True, check=False).stdout.split()))
 
 
+def state_of(pid: int) -> str:
+    """Such as S for asleep, T for stopped and Z for ended. It is empty for one that is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return ""
+
+
 def memory_bytes(pid: int, kind: str = "VmRSS") -> int:
     """With its children's. Pages of the program that several of them use count for each."""
     family = (pid, *children_of(pid))

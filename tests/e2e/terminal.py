@@ -8,8 +8,8 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
+from processes import state_of
 from server import (
     PATIENCE_S,
     PROGRAM,
@@ -61,8 +61,7 @@ class Terminal:
 
     def wait_until_asleep(self) -> None:
         """A signal interrupts only a read that has begun."""
-        status = Path(f"/proc/{self.process.pid}/status")
-        assert eventually(lambda: "(sleeping)" in status.read_text())
+        assert eventually(lambda: state_of(self.process.pid) == "S")
 
     def read_until(self, text: str) -> str:
         """What the program has written since the last call, up to and with `text`."""

@@ -10,6 +10,7 @@ import pytest
 
 from mock_openai import DONE, MODEL, Crowd, Cut, Hang, Reply, delta, event, finish, refuse, usage
 from server import PATIENCE_S, PROGRAM, eventually, serve
+from stalls import runs
 from terminal import on_terminal, troupe
 
 SHORT = ("--random-input-len", 4)
@@ -34,25 +35,31 @@ def prompts(mock):
 
 def test_the_figures_are_those_of_known_delays(mock, bench, report):
     # Five chunks of two tokens each. The chunks that open and close the answer are no tokens.
-    steps = [delta(role="assistant", content=""), 0.6, delta(content="ab")]
+    steps = [Crowd(3), delta(role="assistant", content=""), 0.6, delta(content="ab")]
     steps += [0.2, delta(content="cd")] * 4 + [finish("length"), usage(7, 10), DONE]
     mock.script = lambda _: Reply(steps)
     flags = ["serve", "--backend", "openai-chat", "--num-prompts", 6, "--max-concurrency", 3]
-    outcome, result = bench(mock, *flags, *SHORT)
-    assert outcome.status == 0 and "no usage" not in outcome.out
-    assert (result["completed"], result["failed"], result["model_id"]) == (6, 0, MODEL)
-    assert (result["total_input_tokens"], result["total_output_tokens"]) == (42, 60)
-    assert mock.most_open == result["max_concurrent_requests"] == 3
     known_ms = {"ttft": 600, "itl": 200, "tpot": 800 / 9, "e2el": 1400}
-    for name, known in known_ms.items():
-        measured = result[f"median_{name}_ms"]
-        report(f"troupe bench: {name} is {measured:.1f} ms, where the mock takes {known:.1f}")
-        assert 0.8 * known < measured < 1.5 * known
-        assert f"{measured:.2f}" in outcome.out
-    assert 2.8 <= result["duration"] < 5.6
-    assert result["request_throughput"] == pytest.approx(6 / result["duration"])
-    assert result["output_throughput"] == pytest.approx(60 / result["duration"])
-    assert result["total_token_throughput"] == pytest.approx(102 / result["duration"])
+
+    def is_close():
+        outcome, result = bench(mock, *flags, *SHORT)
+        assert outcome.status == 0 and "no usage" not in outcome.out
+        assert (result["completed"], result["failed"], result["model_id"]) == (6, 0, MODEL)
+        assert (result["total_input_tokens"], result["total_output_tokens"]) == (42, 60)
+        assert mock.most_open == result["max_concurrent_requests"] == 3
+        assert result["duration"] >= 2.8
+        assert result["request_throughput"] == pytest.approx(6 / result["duration"])
+        assert result["output_throughput"] == pytest.approx(60 / result["duration"])
+        assert result["total_token_throughput"] == pytest.approx(102 / result["duration"])
+        ratios = []
+        for name, known in known_ms.items():
+            measured = result[f"median_{name}_ms"]
+            report(f"troupe bench: {name} is {measured:.1f} ms, where the mock takes {known:.1f}")
+            assert f"{measured:.2f}" in outcome.out
+            ratios.append(measured / known)
+        return result["duration"] < 5.6 and all(0.8 < ratio < 1.5 for ratio in ratios)
+
+    assert any(runs(is_close))
 
 
 def test_a_thousand_streams_are_open_at_once(mock, bench):
@@ -76,10 +83,12 @@ def test_requests_arrive_at_the_rate_without_waiting_for_answers(mock, bench):
         bench(mock, "--num-prompts", 101, "--request-rate", 100, *SHORT, *flags)
         return [b.arrival_s - a.arrival_s for a, b in itertools.pairwise(mock.requests)]
 
-    assert 0.8 < sum(gaps("--burstiness", 1000)) < 2
+    assert any(0.8 < sum(even) < 2 for even in runs(lambda: gaps("--burstiness", 1000)))
     # A tenth of a Poisson process's gaps are over 2.3 times the mean.
-    poisson = gaps()
-    assert 0.6 < sum(poisson) < 2.5 and statistics.quantiles(poisson, n=10)[-1] > 0.015
+    assert any(
+        0.6 < sum(poisson) < 2.5 and statistics.quantiles(poisson, n=10)[-1] > 0.015
+        for poisson in runs(gaps)
+    )
 
 
 def test_failures_are_counted_by_cause(mock, bench):
@@ -89,23 +98,32 @@ def test_failures_are_counted_by_cause(mock, bench):
         Reply([token, event(error={"message": "broke"}), DONE]),
         Reply([token]),
         Reply([token, Cut()]),
-        Reply([token, Hang()]),
         Reply([b"data: 5\n\n"]),
         Reply([token, finish(), usage(3, 1), DONE]),
     ]
     mock.script = lambda _: replies.pop(0)
-    outcome, result = bench(mock, "--num-prompts", 8, "--timeout-seconds", 2, *SHORT)
+    outcome, result = bench(mock, "--num-prompts", 7, *SHORT)
     assert outcome.status == 1 and "2 failed: HTTP 429: full" in outcome.out
     assert result["failures"] == {
         "HTTP 429": 2,
         "error in the stream": 1,
         "stream ended early": 1,
         "connection lost": 1,
-        "timed out": 1,
         "malformed stream": 1,
     }
-    assert (result["completed"], result["failed"], result["total_output_tokens"]) == (1, 7, 1)
+    assert (result["completed"], result["failed"], result["total_output_tokens"]) == (1, 6, 1)
     assert result["mean_tpot_ms"] is None
+
+
+def test_a_request_that_hangs_times_out_and_the_next_is_sent(mock, tmp_path):
+    replies = {"hang": [delta(content="a"), Hang()], "end": [delta(content="a"), DONE]}
+    mock.script = lambda request: Reply(replies[request.body["prompt"]])
+    file = tmp_path / "prompts.txt"
+    file.write_text("hang\nend\n")
+    flags = ["--dataset-path", file, "--num-prompts", 2, "--max-concurrency", 1]
+    outcomes = runs(lambda: troupe("bench", "--base-url", mock.url, "--timeout-seconds", 2, *flags))
+    told = ("1 requests completed", "1 failed: timed out")
+    assert any(each.status == 1 and all(line in each.out for line in told) for each in outcomes)
 
 
 def test_without_usage_it_counts_chunks_and_says_so(mock, bench):

@@ -155,10 +155,12 @@ def test_on_a_terminal_ctrl_c_stops_the_answer_and_ctrl_d_the_chat(mock):
 def test_lines_are_edited_recalled_and_dropped(mock):
     home, up = "\x01", "\x1b[A"
     with on_terminal(PROGRAM, "chat", "--url", mock.url, env={"LC_ALL": "C"}) as terminal:
-        for keys in (f"llö{home}he\n", f"{up}!\n", "/help\n"):
+        replies = {f"llö{home}he": "answer 1", f"{up}!": "answer 2", "/help": "stops an answer."}
+        for keys, reply in replies.items():
             terminal.read_until("> ")
-            terminal.type(keys)
-        terminal.read_until("Ctrl-C stops an answer.")
+            terminal.type(f"{keys}\n")
+            # Moving the cursor may write the prompt again, so only one after the reply is new.
+            terminal.read_until(reply)
         terminal.read_until("> ")
         terminal.type("dropped")
         terminal.read_until("dropped")

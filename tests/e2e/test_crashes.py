@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,9 @@ import pytest
 from asking import ask, ask_and_count, random_prompt
 from contexts import export, imported, new_context
 from crashing import RESTARTS, replace_worker, signal_worker
+from exposition import scrape
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_emulator
+from processes import state_of
 from server import ONE_PROCESS, eventually, serve
 from tiny_adapters import TinyAdapter
 from tiny_model import TinyModel
@@ -52,13 +55,13 @@ def tell(server, **fields):
 
 
 def assert_story_survives(server, trouble=signal_worker, **fields):
-    # A long answer may be over before its first token has been read.
-    for _ in range(5):
+    def is_interrupted():
         found, timings = tell_through(server, trouble, **fields)
         assert found == tell(server, **fields)
-        if timings["preemptions"] > 0:
-            break
-    assert timings["recomputed_tokens"] > 0
+        return timings["preemptions"] > 0 and timings["recomputed_tokens"] > 0
+
+    # A long answer may be over before its first token has been read.
+    assert eventually(is_interrupted)
     assert eventually(server.is_idle)
 
 
@@ -109,17 +112,24 @@ def test_a_frozen_worker_is_replaced(tiny_folder):
         assert "the worker has been frozen" in server.log()
 
 
+def used_blocks(server):
+    [cache] = scrape(server, "vllm:cache_config_info")
+    return round(server.metric("vllm:kv_cache_usage_perc") * int(cache.labels["num_gpu_blocks"]))
+
+
 def test_contexts_come_back_by_themselves(tiny_folder):
     with serve(tiny_folder) as server:
         made = new_context(server, prompt=random_prompt(100), cache_salt="own")
         copy = imported(server, export(server, new_context(server, prompt=random_prompt(70))))
+        blocks = 7 + 5 + 5
         questions = [{"context": made, "cache_salt": "own"}, {"context": copy}]
         expected = [ask_and_count(server, [7], **fields) for fields in questions]
-        usage = server.metric("vllm:kv_cache_usage_perc")
-        exported = export(server, copy)
+        assert eventually(lambda: used_blocks(server) == blocks)
+        exported = {context: export(server, context) for context in (made, copy)}
         replace_worker(server)
-        assert eventually(lambda: export(server, copy) == exported)
-        assert eventually(lambda: server.metric("vllm:kv_cache_usage_perc") == usage)
+        # Blocks are in use before they are computed, so only an export shows that KV is back.
+        assert eventually(lambda: all(export(server, one) == exported[one] for one in exported))
+        assert eventually(lambda: used_blocks(server) == blocks)
         assert [ask_and_count(server, [7], **fields) for fields in questions] == expected
 
 
@@ -198,30 +208,21 @@ def test_a_cuda_error_costs_no_stream(tiny_folder, tmp_path, flags, trouble):
     trigger = tmp_path / "trigger"
     with serve(tiny_folder, *ON_GPU, *flags, env=emulated(**{trouble: trigger})) as server:
         expected = tell(server, max_tokens=20)
-        trigger.touch()
-        with ThreadPoolExecutor(1) as pool:
-            found = pool.submit(tell, server, max_tokens=20)
-            assert eventually(lambda: "the device has failed" in server.log())
-            trigger.unlink()
-            assert found.result() == expected
-        assert server.metric(RESTARTS) == 1
+        # The file exists for as long as this worker does, so the next one finds a sound device.
+        trigger.symlink_to(f"/proc/{server.workers()[0]}")
+        assert tell(server, max_tokens=20) == expected
+        assert "the device has failed" in server.log()
+        assert eventually(lambda: server.metric(RESTARTS) == 1)
 
 
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_a_worker_never_outlives_its_server(tiny_folder, is_frozen):
-    def is_gone():
-        status = Path(f"/proc/{worker}/stat")
-        try:
-            return status.read_text().rpartition(")")[2].split()[0] == "Z"
-        except OSError:
-            return True
-
     with pytest.raises(AssertionError, match="exited with -9"), serve(tiny_folder) as server:
         [worker] = server.workers()
         if is_frozen:
             signal_worker(server, signal.SIGSTOP)
         server.process.kill()
-    assert eventually(is_gone)
+    assert eventually(lambda: state_of(worker) in ("Z", ""))
 
 
 def test_signals_to_stop_leave_a_worker_to_its_server(tiny_folder):
@@ -248,4 +249,5 @@ def test_a_worker_needs_no_config_or_key_file_and_shows_no_secret(tiny_folder, t
         replace_worker(server)
         assert ask(server, [1, 2, 3]) == expected != ask(tiny, [1, 2, 3])
         for part in ("cmdline", "environ"):
-            assert b"-secret" not in Path(f"/proc/{server.workers()[0]}/{part}").read_bytes()
+            shown = Path(f"/proc/{server.workers()[0]}/{part}").read_bytes()
+            assert not re.search(rb"filed-secret|typed-secret|a-secret-of-some-length", shown)

@@ -232,7 +232,13 @@ def test_attempts_that_make_progress_do_not_use_up_the_retries(hub):
 
 
 def test_a_silent_connection_times_out_and_resumes(hub):
-    hub.faults[WEIGHTS] = [changed(stop_after=10, hold=hub.release)]
+    def fall_silent(reply):
+        # On a busy machine, the time may be up even before these bytes.
+        if reply.status == 200:
+            reply.stop_after, reply.hold = 10, hub.release
+            hub.faults[WEIGHTS].append(fall_silent)
+
+    hub.faults[WEIGHTS] = [fall_silent]
     start(HF_HUB_DOWNLOAD_TIMEOUT="1")
     assert "bytes=10-" in ranges(hub)
 

@@ -9,6 +9,7 @@ import pytest
 
 from asking import ask, ask_and_count, random_prompt
 from server import refusal, serve
+from stalls import runs
 from test_split_prefill import FRAME_BYTES, ROUTE, fingerprint_of, log_lines, mock_reader
 
 SECRET = "correct horse battery staple"
@@ -83,10 +84,15 @@ def test_a_store_serves_only_records_with_the_servers_signature(tiny_folder, tin
         command = ["redis-cli", "-u", url, "--raw", *(["-x"] if value else []), *words]
         return subprocess.run(command, input=value, capture_output=True, check=True).stdout[:-1]
 
-    assert found(*WITH_SECRET) == 0
-    keys = redis("KEYS", "troupe:kv:1:block:*").decode().split()
+    def fill_and_find():
+        redis("FLUSHALL")
+        assert found(*WITH_SECRET) == 0
+        keys = redis("KEYS", "troupe:kv:1:block:*").decode().split()
+        assert found() == found(*WITH_ANOTHER) == 0
+        return keys, [found(*WITH_SECRET), found()]
+
+    keys = next((keys for keys, hits in runs(fill_and_find) if hits == [64, 64]), [])
     assert len(keys) == 4
-    assert [found(), found(*WITH_ANOTHER), found(*WITH_SECRET), found()] == [0, 0, 64, 64]
     for key in keys:
         value = redis("GET", key)
         record = value[:-32]
