@@ -123,26 +123,38 @@ def test_a_start_that_fails_says_so_in_json(tmp_path):
     assert line["level"] == "error" and "config.json" in line["message"]
 
 
+def has_caught_up(server, lines):
+    """Whether the log has come to its end, and counts what it lacks of so many `lines`."""
+    # Lines that wait go out with later ones.
+    server.http.get("/later")
+    log = server.log()
+    lost = sum(map(int, re.findall(r"(\d+) lines are lost", log)))
+    return "path=/later" in log and 0 < lines - log.count("path=/nowhere") <= lost
+
+
 @pytest.mark.parametrize("is_read_at_last", [True, False])
 def test_a_log_that_nobody_reads_holds_up_no_request_restart_or_stop(
     tiny_folder, tmp_path, is_read_at_last
 ):
-    port = free_port()
+    port, copy = free_port(), tmp_path / "log"
     words = command(tiny_folder, ("--enable-log-requests",), port)
-    with subprocess.Popen(words, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(words, stderr=subprocess.PIPE) as process, copy.open("wb") as sink:
+        reader = None
         try:
-            server = Server(process, port, tmp_path)
+            server = Server(process, port, copy)
             assert eventually(server.is_healthy)
             # Together they are more than the pipe and the lines that may wait.
             for _ in range(600):
                 assert server.http.post("/nowhere", content=b"x" * 65536).status_code == 404
             replace_worker(server)
             server.complete(PROMPT)
-            process.terminate()
             if is_read_at_last:
-                log = process.communicate(timeout=PATIENCE_S)[1].decode()
-                lost = sum(map(int, re.findall(r"(\d+) lines are lost", log)))
-                assert 0 < 600 - log.count("path=/nowhere") <= lost
+                # Before the stop, since a server that stops gives up on a reader that pauses.
+                reader = subprocess.Popen(["cat"], stdin=process.stderr, stdout=sink)
+                assert eventually(lambda: has_caught_up(server, 600))
+            process.terminate()
             assert process.wait(PATIENCE_S) == 0
         finally:
             process.kill()
+            if reader:
+                reader.wait(PATIENCE_S)
