@@ -43,14 +43,29 @@ def server(one_at_a_time):
 
 @contextlib.contextmanager
 def busy(server):
-    """Fills the server's one place with a stream that is read without pause."""
-    with server.stream("busy", **ENDLESS) as chunks, ThreadPoolExecutor(1) as pool:
-        next(chunks)
-        pool.submit(lambda: sum(1 for _ in chunks))
+    """Fills the server's one place. An answer would give it up whenever its reader fell behind."""
+    with server.stream("busy", **ENDLESS_PROMPT):
+        assert eventually(lambda: count(server, "running") == 1)
         try:
             yield
         finally:
             assert server.http.post("/v1/requests/busy/cancel").is_success
+
+
+@contextlib.contextmanager
+def begun_within(server, field):
+    """An endless stream whose first token came within the limit in `field`, and that limit.
+
+    A busy machine can miss any one limit, so it doubles until it is met.
+    """
+    for limit_s in (1, 2, 4, 8, 16, 32):
+        body = {"stream": True, "temperature": 0, field: 1000 * limit_s, **ENDLESS}
+        with server.http.stream("POST", "/v1/completions", json=body) as reply:
+            chunks = chunks_in(reply.iter_bytes())
+            if reply.status_code == 200 and "error" not in (first := next(chunks)):
+                yield itertools.chain([first], chunks), limit_s
+                return
+    pytest.fail(f"no token came within any {field}")
 
 
 @contextlib.contextmanager
@@ -83,7 +98,7 @@ def test_a_deadline_ends_a_request_with_a_408_and_no_sooner(server):
 
 
 def test_in_a_stream_the_timeout_is_the_last_event(server):
-    with server.stream(timeout_ms=1500, **ENDLESS) as chunks:
+    with begun_within(server, "timeout_ms") as (chunks, _):
         *tokens, last = chunks
     assert tokens and all("error" not in chunk for chunk in tokens)
     assert last["error"]["code"] == "timeout"
@@ -94,8 +109,8 @@ def test_the_first_token_timeout_ends_a_long_prompt(server):
 
 
 def test_the_first_token_timeout_spares_a_stream_that_has_begun(server):
-    with server.stream(first_token_timeout_ms=1000, **ENDLESS) as chunks:
-        past_the_deadline = time.monotonic() + 1.3
+    with begun_within(server, "first_token_timeout_ms") as (chunks, limit_s):
+        past_the_deadline = time.monotonic() + limit_s + 0.3
         while time.monotonic() < past_the_deadline:
             assert "error" not in next(chunks)
 

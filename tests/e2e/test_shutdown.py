@@ -13,6 +13,7 @@ from tiny_model import TinyModel
 
 CONTEXT = 500_000
 ENDLESS = {"prompt": "Go on", "max_tokens": CONTEXT - 100, "ignore_eos": True}
+LONG_PROMPT = {"prompt": [7] * 20_000, "max_tokens": 1}
 SHORT = {"prompt": "Hi", "max_tokens": 40, "ignore_eos": True}
 # Longer than the tests wait, so a server that sits it out fails them.
 NEVER = 10 * PATIENCE_S
@@ -23,9 +24,17 @@ def folder(tmp_path_factory):
     return TinyModel(context=CONTEXT).write(tmp_path_factory.mktemp("endless"))
 
 
+def serve_slowly(folder, *flags):
+    """It takes longer than the tests wait to read LONG_PROMPT, or to fill a socket with tokens.
+
+    A stream whose socket is full would not be told that it is cut off.
+    """
+    return serve(folder, *flags, "--threads", 1, env={"TROUPE_CPU_ISA": "plain"})
+
+
 def begin_to_stop(server):
     server.process.terminate()
-    assert eventually(lambda: not server.is_healthy())
+    assert eventually(lambda: server.http.get("/health").status_code == 503)
 
 
 def assert_cut_off(server, chunks):
@@ -53,16 +62,16 @@ def test_a_hangup_is_like_sigterm_unless_it_is_ignored(folder, inherited):
 
 def test_queued_requests_finish_while_new_ones_are_refused(folder):
     flags = ("--max-num-seqs", 1, "--shutdown-timeout", NEVER)
-    with serve(folder, *flags) as server, ThreadPoolExecutor(2) as pool:
+    with serve_slowly(folder, *flags) as server, ThreadPoolExecutor(1) as pool:
         expected = server.complete(**SHORT)["choices"]
-        with server.stream("busy", **ENDLESS) as chunks:
-            next(chunks)
-            rest = pool.submit(list, chunks)
+        assert eventually(server.is_idle)
+        # An answer would give up its place whenever its reader fell behind.
+        with server.stream("busy", **LONG_PROMPT) as chunks:
+            assert eventually(lambda: server.metric("vllm:num_requests_running") == 1)
             queued = pool.submit(server.post, "/v1/completions", temperature=0, **SHORT)
             assert eventually(lambda: server.metric("vllm:num_requests_waiting") == 1)
             begin_to_stop(server)
 
-            assert server.http.get("/health").status_code == 503
             assert server.metric("vllm:num_requests_running") == 1
             refused = server.post("/v1/completions", **SHORT)
             assert refused.status_code == 503
@@ -70,7 +79,7 @@ def test_queued_requests_finish_while_new_ones_are_refused(folder):
             assert server.post("/v1/messages").json()["error"]["type"] == "overloaded_error"
 
             assert server.http.post("/v1/requests/busy/cancel").is_success
-            assert rest.result()[-1]["error"]["code"] == "cancelled"
+            assert list(chunks)[-1]["error"]["code"] == "cancelled"
         assert queued.result().json()["choices"] == expected
         assert queued.result().headers["connection"] == "close"
         assert server.process.wait(PATIENCE_S) == 0
@@ -96,14 +105,15 @@ def test_a_request_whose_body_is_still_coming_is_served(folder):
 
 @pytest.mark.parametrize("seconds", [0, 0.3])
 def test_the_timeout_ends_what_is_left(folder, seconds):
-    with serve(folder, "--shutdown-timeout", seconds) as server, server.stream(**ENDLESS) as chunks:
+    flags = ("--shutdown-timeout", seconds)
+    with serve_slowly(folder, *flags) as server, server.stream(**ENDLESS) as chunks:
         server.process.terminate()
         assert_cut_off(server, chunks)
 
 
 @pytest.mark.parametrize("flag", ["--shutdown-timeout", "--shutdown-delay"])
 def test_a_second_signal_ends_the_wait(folder, flag):
-    with serve(folder, flag, NEVER) as server, server.stream(**ENDLESS) as chunks:
+    with serve_slowly(folder, flag, NEVER) as server, server.stream(**ENDLESS) as chunks:
         begin_to_stop(server)
         server.process.terminate()
         assert_cut_off(server, chunks)
@@ -111,7 +121,7 @@ def test_a_second_signal_ends_the_wait(folder, flag):
 
 def test_ctrl_c_waits_for_nothing(folder):
     flags = ("--shutdown-timeout", NEVER, "--shutdown-delay", NEVER)
-    with serve(folder, *flags) as server, server.stream(**ENDLESS) as chunks:
+    with serve_slowly(folder, *flags) as server, server.stream(**ENDLESS) as chunks:
         server.process.send_signal(signal.SIGINT)
         assert_cut_off(server, chunks)
 
