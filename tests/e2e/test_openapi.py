@@ -144,7 +144,8 @@ def call_generation(call, server):
         for body in bodies:
             for stream in (False, True):
                 call(server, "post", path, body | {"temperature": 0, "stream": stream})
-    stored = call(server, "post", "/v1/responses", CALLS["/v1/responses"][0]).json()["id"]
+    greedy = CALLS["/v1/responses"][0] | {"temperature": 0}
+    stored = call(server, "post", "/v1/responses", greedy).json()["id"]
     call(server, "get", "/v1/responses/{id}", name=stored)
     call(server, "delete", "/v1/responses/{id}", name=stored)
     # Their logits are more than a socket holds, so they wait for their reader.

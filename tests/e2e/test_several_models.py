@@ -208,7 +208,8 @@ def test_each_model_outlives_its_own_worker(tiny_folder, twin_folder, tiny, twin
             assert eventually(lambda: server.metric("vllm:num_requests_running"))
             os.kill(worker, signal.SIGKILL)
             assert [answer.result() for answer in answers] == expected
-            assert server.metric(RESTARTS) == restarts
+            # A restart is counted only after its streams have been told to go on.
+            assert eventually(lambda count=restarts: server.metric(RESTARTS) == count)
         assert restarts == 2
 
 

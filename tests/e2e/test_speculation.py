@@ -124,7 +124,7 @@ def test_a_model_that_drafts_for_itself_is_always_right_also_when_it_samples(tin
     method = speculating("draft_model", model=str(tiny_folder), num_speculative_tokens=4)
     with serve(tiny_folder, *method) as server:
         # The second prompt finds the first one's blocks, and with them the draft model's KV.
-        for fields in ({}, {"temperature": 1.2, "top_k": 10, "repetition_penalty": 1.1}):
+        for fields in ({}, {"temperature": 1.2, "top_k": 10, "repetition_penalty": 1.1, "seed": 1}):
             reply = server.complete(random_prompt(600), max_tokens=100, ignore_eos=True, **fields)
             timings = reply["timings"]
             assert timings["accepted_draft_tokens"] == timings["draft_tokens"] >= 70

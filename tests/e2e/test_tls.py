@@ -117,7 +117,7 @@ def test_tls_1_1_is_refused(secure):
 
 
 def test_a_client_without_tls_is_told_so(secure):
-    reply = httpx.get(f"http://127.0.0.1:{secure.port}/health", trust_env=False)
+    reply = secure.http.get(f"http://127.0.0.1:{secure.port}/health")
     assert reply.status_code == 400 and "https://" in reply.json()["error"]["message"]
 
 
