@@ -15,6 +15,20 @@ struct access_policy {
     std::optional<reply_part> refusal = pages.check_origin(request);
     return refusal ? refusal : keys.check_key(request);
   }
+
+  /// The same, but a request that passes learns whose it is, and is not checked again.
+  std::optional<reply_part> admit(http_request& request) const {
+    if (request.is_admitted) {
+      return std::nullopt;
+    }
+    if (auto refusal = check(request)) {
+      return refusal;
+    }
+    request.is_admitted = true;
+    request.key_tenant = keys.tenant_of(request);
+    request.owner = keys.owner_of(request.key_tenant);
+    return std::nullopt;
+  }
 };
 
 }  // namespace troupe

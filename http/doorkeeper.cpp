@@ -15,7 +15,7 @@ bool brings_work(const http_request& head) {
 
 }  // namespace
 
-std::optional<reply_part> doorkeeper::judge(const http_request& head, bool is_complete,
+std::optional<reply_part> doorkeeper::judge(http_request& head, bool is_complete,
                                             connection_table::seat& seat) const {
   if (phase_ != server_phase::serving && head.path == "/health") {
     return error_reply(shutdown_error());
@@ -23,7 +23,7 @@ std::optional<reply_part> doorkeeper::judge(const http_request& head, bool is_co
   if (is_complete && (head.method == "OPTIONS" || is_open_to_all(head))) {
     return std::nullopt;
   }
-  if (auto refusal = access_.check(head)) {
+  if (auto refusal = access_.admit(head)) {
     return refusal;
   }
   if (phase_ == server_phase::draining && brings_work(head)) {

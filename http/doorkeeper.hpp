@@ -24,9 +24,9 @@ public:
   server_phase phase() const { return phase_; }
   void enter(server_phase next) { phase_ = next; }
 
-  /// Gives the refusal, or makes `seat` busy. A request that needs no key and no more bytes is
-  /// answered at once, so it passes without that.
-  std::optional<reply_part> judge(const http_request& head, bool is_complete,
+  /// Gives the refusal, or admits `head` and makes `seat` busy. A request that needs no key and no
+  /// more bytes is answered at once, so it passes without that.
+  std::optional<reply_part> judge(http_request& head, bool is_complete,
                                   connection_table::seat& seat) const;
 
 private:

@@ -66,11 +66,11 @@ std::string key_ring::tenant_of(const http_request& request) const {
   return "";
 }
 
-std::string key_ring::owner_of(const http_request& request) const {
+std::string key_ring::owner_of(const std::string& tenant) const {
   if (key_digests_.size() <= 1) {
     return "";
   }
-  const digest owner = sha256("owner of " + tenant_of(request));
+  const digest owner = sha256("owner of " + tenant);
   return fmt::format("{:02x}", fmt::join(owner, ""));
 }
 

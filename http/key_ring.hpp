@@ -22,8 +22,8 @@ public:
   /// Names the tenant whose API key the request presents, by the key's digest. Empty without one.
   std::string tenant_of(const http_request& request) const;
 
-  /// Stands for that key in all that belongs to it. Empty unless the server has several keys.
-  std::string owner_of(const http_request& request) const;
+  /// Stands for that tenant in all that belongs to it. Empty unless the server has several keys.
+  std::string owner_of(const std::string& tenant) const;
 
 private:
   using digest = std::array<unsigned char, 32>;

@@ -31,9 +31,9 @@ struct http_request {
   std::string query;  ///< What follows the `?`, still percent-encoded.
   /// The body's part of the memory that bodies share. It goes with the body.
   std::shared_ptr<void> body_share;
-  std::string key_tenant;  ///< The router sets it if the request presents an API key.
-  std::string
-      owner;  ///< And this, if the server has several. What the request makes belongs to it.
+  bool is_admitted = false;  ///< `access_policy::admit` sets this and what follows.
+  std::string key_tenant;    ///< If the request presents an API key.
+  std::string owner;         ///< If the server has several. What the request makes belongs to it.
 };
 
 /// Whatever its case and its parameters.

@@ -82,8 +82,7 @@ void request_log::finish(request_record record) {
   const std::size_t size_bytes =
       sizeof record + record.id.size() + record.path.size() + record.body.size();
   const bool is_taken = writer_.submit(
-      size_bytes,
-      [this, level, total, record = std::move(record)] { write_line(level, record, total); });
+      size_bytes, [level, total, record = std::move(record)] { write_line(level, record, total); });
   if (!is_taken) {
     count_lost_log_line();
   }

@@ -50,7 +50,7 @@ std::unique_ptr<exchange> router::begin(http_request request, const exchange_con
   const time_point arrival = request.arrival;
   std::unique_ptr<exchange> begun;
   try {
-    begun = dispatch(std::move(request), context);
+    begun = dispatch(std::move(request), found, context);
   } catch (const std::exception& caught) {
     begun = reply_at_once(error_reply(describe(caught)));
   }
@@ -95,21 +95,20 @@ header_list router::common_headers(const http_request& request) const {
   return headers;
 }
 
-std::unique_ptr<exchange> router::dispatch(http_request request, const exchange_context& context) {
+std::unique_ptr<exchange> router::dispatch(http_request request, const route* found,
+                                           const exchange_context& context) {
   if (auto preflight = access_.pages.answer_preflight(request)) {
     return reply_at_once(std::move(*preflight));
   }
-  if (!is_open_to_all(request)) {
-    if (auto refusal = access_.check(request)) {
+  if (found == nullptr || found->needs_key) {
+    // The doorkeeper has admitted most, but lets an OPTIONS pass that may be no preflight.
+    if (auto refusal = access_.admit(request)) {
       return reply_at_once(std::move(*refusal));
     }
   }
-  const route* const found = find_route(request);
   if (found == nullptr) {
     return reply_at_once(no_route_reply(request));
   }
-  request.key_tenant = access_.keys.tenant_of(request);
-  request.owner = access_.keys.owner_of(request);
   std::string id = found->id_in(request.path);
   route_call call{std::move(request),    std::move(id), context,   models_,
                   open_requests_,        exports_,      prefills_, responses_,

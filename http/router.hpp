@@ -14,6 +14,8 @@
 
 namespace troupe {
 
+struct route;
+
 /// The API without its sockets. It lives on the I/O thread, and outlives its exchanges.
 class router {
 public:
@@ -32,7 +34,8 @@ public:
   header_list common_headers(const http_request& request) const;
 
 private:
-  std::unique_ptr<exchange> dispatch(http_request request, const exchange_context& context);
+  std::unique_ptr<exchange> dispatch(http_request request, const route* found,
+                                     const exchange_context& context);
 
   model_set models_;
   access_policy access_;
