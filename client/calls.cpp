@@ -86,8 +86,7 @@ std::string choose_model(transfer_pool& pool, const server_url& api, const std::
   while (pool.open_count() > 0) {
     pool.turn();
   }
-  if (failure && failure->status == 0 &&
-      failure->describe().find("certificate") != std::string::npos) {
+  if (failure && failure->distrusts_certificate) {
     throw error(fmt::format(
         "the certificate of {} is not trusted ({}); SSL_CERT_FILE names a file of authorities",
         api.text(), failure->describe()));

@@ -72,7 +72,8 @@ struct transfer_pool::transfer {
     const bool was_connected = status != 0 || info(CURLINFO_REQUEST_SIZE) > 0;
     return client_failure{
         was_connected ? "connection lost" : "cannot connect",
-        is_system ? std::generic_category().message(number) : curl_easy_strerror(code), status};
+        is_system ? std::generic_category().message(number) : curl_easy_strerror(code), status,
+        code == CURLE_PEER_FAILED_VERIFICATION};
   }
 };
 
