@@ -12,6 +12,7 @@
 #include "base/excerpt.hpp"
 #include "base/log.hpp"
 #include "base/parse_number.hpp"
+#include "cli/flag_or_environment.hpp"
 #include "cli/sizes.hpp"
 #include "http/field.hpp"
 
@@ -98,11 +99,7 @@ void add_request_flags(CLI::App& command, client_options& client) {
 }
 
 void complete_key(std::string& key) {
-  for (const char* variable : {"TROUPE_API_KEY", "OPENAI_API_KEY"}) {
-    if (const char* given = std::getenv(variable); key.empty() && given != nullptr) {
-      key = given;
-    }
-  }
+  key = flag_or_environment(key, {"TROUPE_API_KEY", "OPENAI_API_KEY"});
   if (printable(key) != key) {
     throw error("--api-key, TROUPE_API_KEY or OPENAI_API_KEY holds a control character");
   }

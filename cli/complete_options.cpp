@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/kv_shape.hpp"
 #include "base/log.hpp"
 #include "cache/kv_secret.hpp"
+#include "cli/flag_or_environment.hpp"
 #include "cli/model_options.hpp"
 #include "cli/server_values.hpp"
 
@@ -23,9 +23,7 @@ void complete_prefill(serve_options& options) {
         "--no-enable-prefix-caching");
   }
   std::string& key = options.prefill.api_key;
-  if (const char* given = std::getenv("TROUPE_PREFILL_API_KEY"); key.empty() && given != nullptr) {
-    key = given;
-  }
+  key = flag_or_environment(key, {"TROUPE_PREFILL_API_KEY"});
   if (printable(key) != key) {
     throw error("--prefill-api-key or TROUPE_PREFILL_API_KEY holds a control character");
   }
@@ -33,15 +31,26 @@ void complete_prefill(serve_options& options) {
 
 void complete_kv_secret(serve_options& options) {
   std::string& secret = options.server.kv_secret;
-  if (const char* given = std::getenv("TROUPE_KV_SECRET"); secret.empty() && given != nullptr) {
-    secret = given;
-  }
+  secret = flag_or_environment(secret, {"TROUPE_KV_SECRET"});
   if (!secret.empty() && secret.size() < least_secret_bytes) {
     throw error(fmt::format(
         "--kv-secret or TROUPE_KV_SECRET has fewer than {} bytes; 'openssl rand -hex 32' makes one",
         least_secret_bytes));
   }
   options.tiers.store_secret = options.prefill.secret = secret;
+}
+
+void complete_api_keys(serve_options& options) {
+  auto& keys = options.server.api_keys;
+  if (std::ranges::find(keys, "") != keys.end()) {
+    throw error("--api-key is empty; give a key, or leave the flag out to serve without one");
+  }
+  const std::string value = flag_or_environment("", server_key_variables);
+  if (keys.empty() && options.key_file.empty() && !value.empty()) {
+    // A file of variables with CRLF leaves a CR, which no header could carry.
+    const std::string_view key = trim_space(value);
+    keys.emplace_back(key.empty() ? std::string_view(value) : key);
+  }
 }
 
 }  // namespace
@@ -83,19 +92,7 @@ void complete_options(serve_options& options) {
   }
   options.model.is_asked_to_pool = options.pooling.asks_to_pool();
   check_tls_options(options.server.tls);
-  auto& keys = options.server.api_keys;
-  if (std::ranges::find(keys, "") != keys.end()) {
-    throw error("--api-key is empty; give a key, or leave the flag out to serve without one");
-  }
-  // A deployment that came from vLLM must not lose its key without a word.
-  for (const char* variable : {"TROUPE_API_KEY", "VLLM_API_KEY"}) {
-    const char* value = std::getenv(variable);
-    // A file of variables with CRLF leaves a CR, which no header could carry.
-    const std::string_view key = trim_space(value != nullptr ? value : "");
-    if (keys.empty() && options.key_file.empty() && value != nullptr && *value != '\0') {
-      keys.emplace_back(key.empty() ? value : key);
-    }
-  }
+  complete_api_keys(options);
 }
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/log.hpp"
+#include "cli/flag_or_environment.hpp"
 
 namespace troupe {
 namespace {
@@ -26,7 +27,7 @@ const char* doubt_about(const std::string& key) {
 
 void report_keys(const std::vector<std::string>& keys) {
   if (keys.empty()) {
-    for (const char* variable : {"TROUPE_API_KEY", "VLLM_API_KEY"}) {
+    for (const char* variable : server_key_variables) {
       if (std::getenv(variable) != nullptr) {
         log_warning(fmt::format("{} is set but empty, so requests need no key", variable));
       }
