@@ -7,7 +7,8 @@
 
 #include "base/error.hpp"
 #include "base/version.hpp"
-#include "cli/client_commands.hpp"
+#include "cli/bench_command.hpp"
+#include "cli/chat_command.hpp"
 #include "cli/complete_options.hpp"
 #include "cli/completion.hpp"
 #include "cli/config_file.hpp"

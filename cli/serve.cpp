@@ -15,6 +15,7 @@
 #include "cli/named_contexts.hpp"
 #include "cli/running_models.hpp"
 #include "cli/stop_signals.hpp"
+#include "client/server_url.hpp"
 
 namespace troupe {
 namespace {
@@ -36,13 +37,10 @@ server_options with_all_keys(const serve_options& options) {
 }
 
 std::string base_url(const server_options& server, int port) {
-  const std::string& host = server.host;
-  const bool is_ipv6 = host.find(':') != std::string::npos;
   return fmt::format("{}://{}:{}/v1", server.tls.is_on() ? "https" : "http",
-                     is_ipv6 ? "[" + host + "]" : host, port);
+                     host_in_url(server.host), port);
 }
 
-/// Each acts before it logs, since a log that nobody reads would block it.
 void stop_on_signals(stop_signals& signals, const std::shared_ptr<http_server>& server,
                      const shutdown_options& times) {
   signals.handle(

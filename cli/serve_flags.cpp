@@ -8,49 +8,16 @@
 #include "base/error.hpp"
 #include "base/format_bytes.hpp"
 #include "base/parse_number.hpp"
+#include "cli/http_flags.hpp"
+#include "cli/idle_flags.hpp"
 #include "cli/pooling_flags.hpp"
 #include "cli/server_values.hpp"
 #include "cli/sizes.hpp"
+#include "cli/typed_flags.hpp"
 #include "cli/weight_choice.hpp"
 
 namespace troupe {
 namespace {
-
-constexpr std::int64_t max_size_bytes = std::int64_t{1} << 50;
-
-template <class Read>
-CLI::Option* add_value(CLI::App& app, const std::string& names, const char* kind,
-                       const std::string& help, Read read) {
-  return app.add_option_function<std::string>(names, read, help)
-      ->type_name(kind)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-}
-
-template <class Target>
-CLI::Option* add_count(CLI::App& app, const char* flag, Target& target, int most,
-                       const std::string& help) {
-  return add_value(app, flag, "N", help, [&target, flag, most](const std::string& text) {
-    target = static_cast<int>(parse_size(text, flag, most));
-  });
-}
-
-template <class Target>
-CLI::Option* add_size(CLI::App& app, const char* flag, Target& target, const std::string& help) {
-  return add_value(app, flag, "SIZE", help, [&target, flag](const std::string& text) {
-    target = parse_size(text, flag, max_size_bytes);
-  });
-}
-
-template <class Target>
-CLI::Option* add_place(CLI::App& app, const char* flag, const char* kind, Target& target,
-                       const char* help) {
-  return add_value(app, flag, kind, help, [&target, flag](const std::string& text) {
-    if (text.empty()) {
-      throw error(fmt::format("{} is empty; leave the flag out to do without it", flag));
-    }
-    target = text;
-  });
-}
 
 enum class scaled_types { refused, accepted };
 
@@ -93,73 +60,6 @@ void add_model_flags(CLI::App& serve, serve_options& options) {
               check_quantization_name(text);
               options.quantization = text;
             });
-}
-
-void add_server_flags(CLI::App& serve, serve_options& options) {
-  server_options& server = options.server;
-  // The image's entry point gives one, and so do command lines that were written for vLLM's.
-  serve.add_option("--host", server.host, "The address to listen on [127.0.0.1]")->take_last();
-  serve.add_option("--port", server.port, "The port; 0 picks a free one [8000]")
-      ->check(CLI::Range(0, 65535).description(""));
-  serve.add_option("--api-key", server.api_keys, "Keys of which clients must send one");
-  add_place(serve, "--api-key-file", "FILE", options.key_file, "More such keys, one a line");
-  add_value(serve, "--allowed-origins", "LIST", "Web origins that may call, beside localhost",
-            [&](const std::string& text) { server.allowed_origins = parse_word_list(text); });
-  add_value(serve, "--allowed-methods", "LIST", "Methods that those pages may use [any]",
-            [&](const std::string& text) {
-              server.cors.methods = parse_http_names(text, "--allowed-methods");
-            });
-  add_value(serve, "--allowed-headers", "LIST", "Headers that they may send [any]",
-            [&](const std::string& text) {
-              server.cors.headers = parse_http_names(text, "--allowed-headers");
-            });
-  serve
-      .add_flag("--allow-credentials,!--no-allow-credentials", server.cors.allows_credentials,
-                "Let them send cookies and client certificates [off]")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  add_count(serve, "--max-connections", server.max_connections, 1 << 24,
-            "Connections with an open request; more get 503 [32768, if `ulimit -Hn` allows]");
-  add_value(serve, "--shutdown-delay", "SECONDS",
-            "After SIGTERM, go on serving for so long, while /health is red [0]",
-            [&](const std::string& text) {
-              server.shutdown.delay = parse_seconds(text, "--shutdown-delay");
-            });
-  add_value(serve, "--shutdown-timeout", "SECONDS",
-            "Then open requests have so long to finish [25]", [&](const std::string& text) {
-              server.shutdown.timeout = parse_seconds(text, "--shutdown-timeout");
-            });
-}
-
-void add_tls_flags(CLI::App& serve, tls_options& tls) {
-  add_place(serve, "--ssl-certfile", "FILE", tls.certificate_file,
-            "Serve HTTPS, with this chain of certificates in PEM");
-  add_place(serve, "--ssl-keyfile", "FILE", tls.key_file, "Its private key [in --ssl-certfile]");
-  add_place(serve, "--ssl-ca-certs", "FILE", tls.authorities_file,
-            "The authorities that vouch for clients");
-  add_value(serve, "--ssl-cert-reqs", "N",
-            "A client's certificate is 0: not asked for, 1: optional, 2: required [0]",
-            [&](const std::string& text) { tls.clients = parse_certificate_rule(text); });
-}
-
-void add_log_flags(CLI::App& serve, log_options& log, request_log_options& requests) {
-  add_value(serve, "--log-format", "text|json", "json is one object a line [text]",
-            [&](const std::string& text) { log.format = parse_log_format(text); });
-  add_value(serve, "--log-level,--uvicorn-log-level", "debug|info|warning|error",
-            "The least that is logged [info]",
-            [&](const std::string& text) { log.level = parse_log_level(text); });
-  serve
-      .add_flag("--enable-log-requests,!--no-enable-log-requests", requests.shows_bodies,
-                "Log the bodies of requests, and so their prompts [off]")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  add_size(serve, "--max-log-len", requests.max_body_bytes, "Of each body, so many bytes [64K]");
-  requests.lists_all = true;
-  serve.add_flag_callback(
-      "--disable-uvicorn-access-log", [&] { requests.lists_all = false; },
-      "Log only the requests whose bodies are logged");
-  // Callbacks run in this order, so it wins over --enable-log-requests.
-  serve.add_flag_callback(
-      "--disable-log-requests", [&] { requests.lists_all = requests.shows_bodies = false; },
-      "Log no request");
 }
 
 void add_parallel_flags(CLI::App& serve, parallel_options& parallel) {
@@ -320,63 +220,6 @@ void add_speculation_flag(CLI::App& serve, speculation_options& speculation) {
             [&](const std::string& text) { speculation = parse_speculative_config(text); });
 }
 
-/// vLLM's flags that have nothing to do here, so that its command lines keep working.
-void add_idle_flags(CLI::App& serve, std::vector<std::string>& given) {
-  for (const char* flag : {"--enforce-eager", "--trust-remote-code", "--enable-auto-tool-choice",
-                           "--enable-lora", "--enable-chunked-prefill", "--disable-log-stats",
-                           "--disable-custom-all-reduce", "--fully-sharded-loras"}) {
-    serve.add_flag_callback(flag, [&given, flag] { given.emplace_back(flag); })->group("");
-  }
-  for (const char* flag : {"--seed", "--swap-space", "--tool-call-parser", "--reasoning-parser",
-                           "--max-cpu-loras", "--lora-dtype", "--lora-extra-vocab-size"}) {
-    add_value(serve, flag, "", "", [&given, flag](const std::string&) {
-      given.emplace_back(flag);
-    })->group("");
-  }
-  add_value(serve, "--pipeline-parallel-size", "", "", [](const std::string& text) {
-    if (text != "1") {
-      throw error("--pipeline-parallel-size must be 1; use --tensor-parallel-size");
-    }
-  })->group("");
-}
-
-/// More such flags: those that tune vLLM's insides, and that its config files are full of.
-void add_idle_tuning_flags(CLI::App& serve, std::vector<std::string>& given) {
-  const auto noting = [&given](const char* flag) {
-    return [&given, flag](const auto&... /*values*/) { given.emplace_back(flag); };
-  };
-  for (const char* flag :
-       {"--no-enforce-eager", "--no-trust-remote-code", "--no-enable-chunked-prefill",
-        "--async-scheduling", "--no-async-scheduling", "--enable-prompt-tokens-details",
-        "--enable-reasoning", "--disable-frontend-multiprocessing", "--disable-cascade-attn",
-        "--disable-async-output-proc", "--use-v2-block-manager", "--calculate-kv-scales"}) {
-    serve.add_flag_callback(flag, noting(flag))->group("");
-  }
-  for (const char* flag :
-       {"--compilation-config", "--max-cudagraph-capture-size", "--max-seq-len-to-capture",
-        "--num-scheduler-steps", "--stream-interval", "--scheduling-policy", "--performance-mode",
-        "--attention-backend", "--moe-backend", "--all2all-backend", "--guided-decoding-backend",
-        "--prefix-caching-hash-algo", "--safetensors-load-strategy",
-        "--max-parallel-loading-workers", "--api-server-count", "--mm-encoder-tp-mode",
-        "--mm-processor-cache-type"}) {
-    add_value(serve, flag, "", "", noting(flag))->group("");
-  }
-  for (const char* flag : {"--cuda-graph-sizes", "--cudagraph-capture-sizes"}) {
-    serve.add_option_function<std::vector<std::string>>(flag, noting(flag))->group("");
-  }
-  // Any other value of these would ask for something.
-  for (const auto& each : {std::pair{"--load-format", "auto"},
-                           {"--tokenizer-mode", "auto"},
-                           {"--generation-config", "auto"},
-                           {"--cpu-offload-gb", "0"}}) {
-    add_value(serve, each.first, "", "", [each](const std::string& text) {
-      if (text != each.second) {
-        throw error(fmt::format("{} must be {}", each.first, each.second));
-      }
-    })->group("");
-  }
-}
-
 }  // namespace
 
 void add_device_flags(CLI::App& app, device_options& device) {
@@ -400,9 +243,7 @@ void add_serve_flags(CLI::App& serve, serve_options& options) {
   serve.add_option("--config", "A YAML file of flags, as vLLM reads; those given here win")
       ->type_name("FILE");
   add_model_flags(serve, options);
-  add_server_flags(serve, options);
-  add_tls_flags(serve, options.server.tls);
-  add_log_flags(serve, options.log, options.server.request_log);
+  add_http_flags(serve, options);
   add_device_flags(serve, options.device);
   add_parallel_flags(serve, options.parallel);
   add_worker_flags(serve, options.worker, options.idle_flags);
@@ -414,7 +255,6 @@ void add_serve_flags(CLI::App& serve, serve_options& options) {
   add_image_flags(serve, options.images);
   add_speculation_flag(serve, options.speculation);
   add_idle_flags(serve, options.idle_flags);
-  add_idle_tuning_flags(serve, options.idle_flags);
 }
 
 }  // namespace troupe

@@ -8,7 +8,7 @@
 #include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/excerpt.hpp"
-#include "base/parse_number.hpp"
+#include "cli/number_within.hpp"
 #include "client/server_url.hpp"
 
 namespace troupe {
@@ -41,14 +41,8 @@ std::vector<std::string> parse_http_names(const std::string& text, std::string_v
 }
 
 duration parse_seconds(std::string_view text, std::string_view flag) {
-  constexpr double most = 86400;
-  const auto seconds = parse_number<double>(text);
-  const bool is_sound = seconds && *seconds >= 0 && *seconds <= most;
-  if (!is_sound) {
-    throw error(fmt::format("{} is {}, but must be a number of seconds from 0 to {}", flag,
-                            in_quotes(text), most));
-  }
-  return std::chrono::round<duration>(std::chrono::duration<double>(*seconds));
+  const double seconds = number_within(text, flag, 0.0, 86400.0, "number of seconds");
+  return std::chrono::round<duration>(std::chrono::duration<double>(seconds));
 }
 
 /// The numbers are those of Python's `ssl` module.

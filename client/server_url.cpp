@@ -18,6 +18,11 @@ bool is_loopback(const std::string& host) {
 
 }  // namespace
 
+std::string host_in_url(const std::string& host) {
+  const bool is_bare_ipv6 = host.find(':') != std::string::npos && host.front() != '[';
+  return is_bare_ipv6 ? "[" + host + "]" : host;
+}
+
 // No message repeats the text, which may hold a password.
 server_url parse_server_url(const std::string& text, std::string_view flag,
                             std::string_view key_flag) {
