@@ -13,8 +13,6 @@ struct yaml_value;
 /// The file that `--config` names, which holds flags of `troupe serve` as vLLM's YAML files do.
 class config_file {
 public:
-  static constexpr std::size_t max_bytes = 256 << 10;
-
   /// `arguments`, which begin with the command, with the file's flags in place of `--config FILE`.
   /// A flag that is among the arguments is not taken from the file.
   std::vector<std::string> expand(std::vector<std::string> arguments, const command_outline& serve);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/command_line.hpp"
+#include "cli/config_entries.hpp"
 #include "cli/yaml.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -146,7 +147,7 @@ TEST_CASE("no error tells a secret") {
 }
 
 TEST_CASE("size, depth and aliases are bounded") {
-  CHECK_THAT(refusal_of(std::string(config_file::max_bytes + 1, '#')), mentions("256 KiB"));
+  CHECK_THAT(refusal_of(std::string(max_config_bytes + 1, '#')), mentions("256 KiB"));
   CHECK_THAT(refusal_of("a: " + std::string(5000, '[')), mentions("limit of 32 levels"));
   CHECK_THAT(refusal_of(","), mentions("c.yaml:1: "));
   std::string wide = "a0: &a0 [x, x]\n";
