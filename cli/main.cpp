@@ -1,7 +1,7 @@
 #include <cstdio>
-#include <exception>
-#include <new>
+#include <optional>
 
+#include "base/failure_of.hpp"
 #include "base/log.hpp"
 #include "base/structured_log.hpp"
 #include "cli/command_line.hpp"
@@ -11,7 +11,7 @@
 
 namespace {
 
-int fail(const char* cause) {
+int fail(const std::string& cause) {
   if (troupe::log_settings().format == troupe::log_format::json_lines) {
     troupe::log_error(cause);
   } else {
@@ -20,33 +20,32 @@ int fail(const char* cause) {
   return 1;
 }
 
+int run(int argc, char** argv) {
+  if (const std::optional<troupe::child_command> child = troupe::become_child()) {
+    const troupe::command command = troupe::parse_command_line(child->arguments);
+    return troupe::run_worker(
+        troupe::options_of_model(std::get<troupe::serve_options>(command), child->number));
+  }
+  const troupe::command command = troupe::parse_command_line({argv + 1, argv + argc});
+  if (const auto* answer = std::get_if<troupe::text_to_print>(&command)) {
+    std::fputs(answer->text.c_str(), stdout);
+  } else if (const auto* selftest = std::get_if<troupe::selftest_options>(&command)) {
+    return troupe::run_selftest(*selftest);
+  } else if (const auto* chat = std::get_if<troupe::chat_options>(&command)) {
+    return troupe::run_chat(*chat);
+  } else if (const auto* bench = std::get_if<troupe::bench_options>(&command)) {
+    return troupe::run_bench(*bench);
+  } else {
+    troupe::serve(std::get<troupe::serve_options>(command));
+    troupe::flush_log();
+  }
+  return 0;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::optional<troupe::child_command> child = troupe::become_child();
-  try {
-    if (child) {
-      const troupe::command command = troupe::parse_command_line(child->arguments);
-      return troupe::run_worker(
-          troupe::options_of_model(std::get<troupe::serve_options>(command), child->number));
-    }
-    const troupe::command command = troupe::parse_command_line({argv + 1, argv + argc});
-    if (const auto* answer = std::get_if<troupe::text_to_print>(&command)) {
-      std::fputs(answer->text.c_str(), stdout);
-    } else if (const auto* selftest = std::get_if<troupe::selftest_options>(&command)) {
-      return troupe::run_selftest(*selftest);
-    } else if (const auto* chat = std::get_if<troupe::chat_options>(&command)) {
-      return troupe::run_chat(*chat);
-    } else if (const auto* bench = std::get_if<troupe::bench_options>(&command)) {
-      return troupe::run_bench(*bench);
-    } else {
-      troupe::serve(std::get<troupe::serve_options>(command));
-      troupe::flush_log();
-    }
-    return 0;
-  } catch (const std::bad_alloc&) {
-    return fail("out of memory; free some, or choose a smaller model");
-  } catch (const std::exception& failure) {
-    return fail(failure.what());
-  }
+  std::optional<int> status;
+  const troupe::error_info failure = troupe::failure_of([&] { status = run(argc, argv); });
+  return status ? *status : fail(failure.message);
 }
