@@ -129,12 +129,13 @@ decoder_shape plan_shape(const capacity_options& wanted, const model_spec& spec,
 
 capacity_planner::capacity_planner(const capacity_options& options, const model_spec& spec,
                                    const rank_share& share, weight_load weights, device_room device,
-                                   draft_load draft)
+                                   draft_load draft, memory_division division)
     : options_(options),
       device_(device),
       costs_(costs_of(spec)),
       shape_(plan_shape(options, spec, share, weights.type, device)),
-      draft_(draft) {
+      draft_(draft),
+      division_(division) {
   const auto free_bytes = static_cast<std::int64_t>(device.memory.free_bytes);
   const auto weight_bytes = static_cast<std::int64_t>(weights.size_bytes + draft.size_bytes);
   const auto working_bytes =
@@ -158,8 +159,8 @@ capacity capacity_planner::fit_estimate() const {
   }
   // Gaps between the blocks take up to 1/32 more; see `host_kv_storage`.
   const std::int64_t left_bytes =
-      std::max<std::int64_t>(0, spare_bytes_ - options_.division.later_weight_bytes);
-  const std::int64_t own_bytes = left_bytes / options_.division.parts;
+      std::max<std::int64_t>(0, spare_bytes_ - division_.later_weight_bytes);
+  const std::int64_t own_bytes = left_bytes / division_.parts;
   return fit_cache(own_bytes / 33 * 32, own_bytes / 2);
 }
 
@@ -171,8 +172,8 @@ capacity capacity_planner::fit_measurement(memory_status warm) const {
       static_cast<std::int64_t>(options_.gpu_memory_utilization * static_cast<double>(total_bytes));
   // Each of several models gets its weights, and an equal part of the rest.
   const std::int64_t allowed_bytes = std::max<std::int64_t>(
-      0, options_.division.own_weight_bytes +
-             (all_allowed_bytes - options_.division.all_weight_bytes) / options_.division.parts);
+      0, division_.own_weight_bytes +
+             (all_allowed_bytes - division_.all_weight_bytes) / division_.parts);
   if (!options_.kv_cache_memory_bytes && taken_bytes >= allowed_bytes) {
     throw error(fmt::format(
         "too little GPU memory: --gpu-memory-utilization {} allows {}{} of {}, but the weights and "

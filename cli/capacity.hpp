@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "cli/memory_division.hpp"
 #include "cli/serve_options.hpp"
 #include "engine/scheduler.hpp"
 #include "model/step_tensors.hpp"
@@ -39,7 +40,8 @@ class capacity_planner {
 public:
   /// Comes before the weights are loaded, so that a hopeless start fails at once.
   capacity_planner(const capacity_options& options, const model_spec& spec, const rank_share& share,
-                   weight_load weights, device_room device, draft_load draft = {});
+                   weight_load weights, device_room device, draft_load draft = {},
+                   memory_division division = {});
 
   /// All but the vocabulary, which the tokenizer knows, and the rule for micro-batches.
   const decoder_shape& shape() const { return shape_; }
@@ -63,6 +65,7 @@ private:
   work_model costs_;
   decoder_shape shape_;
   draft_load draft_;
+  memory_division division_;
   std::int64_t spare_bytes_ = 0;  ///< Beside the weights and a step's tensors.
 };
 

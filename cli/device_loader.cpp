@@ -7,9 +7,8 @@
 #include "cli/draft_plan.hpp"
 #include "cli/load_report.hpp"
 #include "cli/model_files.hpp"
-#include "cli/model_weighing.hpp"
 #include "cli/rank_loader.hpp"
-#include "cli/request_side.hpp"
+#include "cli/read_spec.hpp"
 #include "cli/weight_choice.hpp"
 #include "model/quantized/weight_formats.hpp"
 
@@ -102,6 +101,7 @@ loaded_devices load_devices(const serve_options& options, load_partner& partner,
   model_spec spec = read_spec(options, *files);
   const weight_sources weights = choose_weights({options.quantization, options.capacity.dtype},
                                                 *files, spec, device.is_accelerator());
+  const memory_divisions divisions = partner.divisions();
   const std::size_t adapter_bytes = partner.hear_of_files(place, weights.type());
   const auto read_tokenizer = [&] {
     return std::make_shared<const tokenizer>(files->read_tokenizer());
@@ -112,13 +112,9 @@ loaded_devices load_devices(const serve_options& options, load_partner& partner,
   if (draft && draft->spec.draft_head) {
     spec.kept_states = draft->spec.draft_head->taps;
   }
-  serve_options sharing = options;
-  // A successor keeps the room of the first worker, whatever has become of the other models' files.
-  if (!earlier) {
-    sharing.capacity.division = divide_memory(options, device.is_accelerator());
-  }
-  const std::vector<rank_plan> plans = plan_ranks(sharing, spec, weights, stock(), adapter_bytes,
-                                                  draft ? draft->load() : draft_load{});
+  const std::vector<rank_plan> plans = plan_ranks(
+      options, spec, weights, stock(), adapter_bytes, draft ? draft->load() : draft_load{},
+      device.is_accelerator() ? divisions.on_accelerator : divisions.on_host);
   partner.hear_that_it_fits();
   auto [model, room] = load_ranks(std::move(devices), plans, spec, parallel,
                                   open_draft_devices(draft, options, choice), partner,

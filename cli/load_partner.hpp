@@ -5,6 +5,7 @@
 
 #include "base/number_type.hpp"
 #include "base/page_table.hpp"
+#include "cli/memory_division.hpp"
 
 namespace troupe {
 
@@ -14,6 +15,7 @@ class load_partner {
 public:
   virtual ~load_partner() = default;
 
+  virtual memory_divisions divisions() const = 0;
   /// Returns once any vision tower has taken its memory, with the bytes of the first adapters.
   virtual std::size_t hear_of_files(const std::filesystem::path& place,
                                     number_type weight_type) = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/placed_model.hpp"
+#include "cli/memory_division.hpp"
 #include "cli/serve_options.hpp"
 #include "engine/scheduler.hpp"
 #include "engine/served_model.hpp"
@@ -17,9 +18,9 @@ struct loaded_model {
 
 /// Finds or downloads the model and puts it on the devices, by default in a worker process. Throws
 /// `error`.
-loaded_model load_model(const serve_options& options);
+loaded_model load_model(const serve_options& options, const memory_divisions& divisions);
 
 /// The same in this process, whatever the options say.
-loaded_model load_model_here(const serve_options& options);
+loaded_model load_model_here(const serve_options& options, const memory_divisions& divisions = {});
 
 }  // namespace troupe

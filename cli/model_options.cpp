@@ -80,7 +80,6 @@ serve_options options_of_model(const serve_options& options, int index) {
   if (count == 1) {
     return own;
   }
-  own.whole = std::make_shared<const serve_options>(options);
   own.model_index = own.worker.command.number = index;
   own.served_names = {options.served_names.at(index)};
   own.contexts_file.clear();  // Its entries choose their models.

@@ -23,13 +23,14 @@ class rank_planner {
 public:
   rank_planner(const capacity_options& capacity, const model_spec& spec,
                const weight_sources* weights, const device_stock& devices,
-               std::size_t adapter_bytes = 0, draft_load draft = {})
+               std::size_t adapter_bytes = 0, draft_load draft = {}, memory_division division = {})
       : capacity_(capacity),
         spec_(spec),
         weights_(weights),
         devices_(devices),
         adapter_bytes_(adapter_bytes),
-        draft_(draft) {}
+        draft_(draft),
+        division_(division) {}
 
   std::vector<rank_plan> plan_or_advise(const parallel_options& wanted) const {
     try {
@@ -64,7 +65,8 @@ private:
       weight_sources own = quantize_share(cut_share(*weights_, spec_, share));
       const capacity_planner planner(
           capacity_, spec_, share, {own.type(), own.size_bytes() + adapter_bytes_},
-          room_of(rank, parallel.ranks()), share.in_replica.index == 0 ? draft_ : draft_load{});
+          room_of(rank, parallel.ranks()), share.in_replica.index == 0 ? draft_ : draft_load{},
+          division_);
       plans.push_back({share, std::move(own), planner, adapter_bytes_});
     }
     // From the last, which has the most KV heads, so that an error gives the size that is needed.
@@ -119,20 +121,26 @@ private:
   const device_stock& devices_;
   std::size_t adapter_bytes_;
   draft_load draft_;
+  memory_division division_;
 };
 
 }  // namespace
 
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
                                   const weight_sources& weights, const device_stock& devices,
-                                  std::size_t adapter_bytes, draft_load draft) {
-  return rank_planner(options.capacity, spec, &weights, devices, adapter_bytes, draft)
+                                  std::size_t adapter_bytes, draft_load draft,
+                                  memory_division division) {
+  return rank_planner(options.capacity, spec, &weights, devices, adapter_bytes, draft, division)
       .plan_or_advise(options.parallel);
 }
 
 void check_layout(const serve_options& options, const model_spec& spec,
                   const device_stock& devices) {
   rank_planner(options.capacity, spec, nullptr, devices).plan_or_advise(options.parallel);
+}
+
+void check_layout(const serve_options& options, const model_spec& spec) {
+  check_layout(options, spec, {.count = max_ranks});
 }
 
 split_rule split_rule_of(const parallel_options& parallel, bool is_accelerator) {

@@ -26,11 +26,15 @@ struct device_stock {
 /// and names one that they do. The first rank of each replica also takes the `draft`.
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
                                   const weight_sources& weights, const device_stock& devices,
-                                  std::size_t adapter_bytes = 0, draft_load draft = {});
+                                  std::size_t adapter_bytes = 0, draft_load draft = {},
+                                  memory_division division = {});
 
 /// The same refusals, as far as they need no weights.
 void check_layout(const serve_options& options, const model_spec& spec,
                   const device_stock& devices);
+
+/// Those that hold on any devices.
+void check_layout(const serve_options& options, const model_spec& spec);
 
 /// Where steps are cut into micro-batches.
 split_rule split_rule_of(const parallel_options& parallel, bool is_accelerator);

@@ -8,17 +8,13 @@
 
 namespace troupe {
 
-/// With the flags that shape it. Throws `error`.
-model_spec read_spec(const serve_options& options, const model_files& files);
-
-/// Throws `error` for what the small files show to be unsupported, which spares a download.
-model_spec check_support(const serve_options& options, const std::filesystem::path& place);
-
 /// Loads what requests need of a model: its tokenizer, template, vision tower and adapters.
 class request_side final : public load_partner {
 public:
-  explicit request_side(const serve_options& options) : options_(options) {}
+  request_side(const serve_options& options, const memory_divisions& divisions)
+      : options_(options), divisions_(divisions) {}
 
+  memory_divisions divisions() const override { return divisions_; }
   std::size_t hear_of_files(const std::filesystem::path& place, number_type weight_type) override;
   void hear_that_it_fits() override;
   int vocabulary() override { return describing_.get().vocabulary; }
@@ -28,6 +24,7 @@ public:
 
 private:
   const serve_options& options_;
+  memory_divisions divisions_;
   std::unique_ptr<model_files> files_;
   model_spec spec_;
   adapter_setup adapters_;

@@ -50,17 +50,19 @@ running_models::running_models(const serve_options& options, tier_list tiers) {
   for (const std::string& flag : flags_of_first_model(options)) {
     log_info(fmt::format("{} is for the first model only, which is {}", flag, options.model.name));
   }
+  std::vector<model_weight> weights;
   if (are_several) {
-    // Loading weighs them all, and must not be the first to meet another model's fault.
-    for_each_model(options, [](const serve_options& own) { weigh_model(own, false); });
+    for_each_model(options, [&](const serve_options& own) { weights.push_back(weigh_model(own)); });
   }
   const shared_tiers common_tiers(std::move(tiers));
   shared_cores cores(static_cast<int>(options.models.size()));
   for_each_model(options, [&](const serve_options& own) {
+    memory_divisions divisions;
     if (are_several) {
       log_info(fmt::format("loading {}", own.model.name));
+      divisions = divide_memory(weights, own.model_index);
     }
-    loaded_model loaded = load_model(own);
+    loaded_model loaded = load_model(own, divisions);
     cores.seat(own.model_index, loaded.model);
     reuse_setup reuse = reuse_of(own, loaded, common_tiers);
     services_.push_back(start_runtime(std::move(loaded.description), std::move(loaded.model),

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,14 +20,6 @@
 
 namespace troupe {
 
-/// Among the models of a server, with what a rank holds of their weights.
-struct memory_division {
-  int parts = 1;
-  std::int64_t own_weight_bytes = 0;
-  std::int64_t all_weight_bytes = 0;
-  std::int64_t later_weight_bytes = 0;  ///< Of the models that load after this one.
-};
-
 /// What is absent follows from the model or the machine.
 struct capacity_options {
   std::optional<int> max_model_len;
@@ -43,7 +34,6 @@ struct capacity_options {
   adapter_limits adapters;  ///< Follows from `adapter_options`.
   int draft_tokens = 0;     ///< The most of one draft. Follows from `speculation_options`.
   int models = 1;           ///< Of the server.
-  memory_division division;
 };
 
 constexpr int usual_worker_seconds = 300;
@@ -59,8 +49,6 @@ struct serve_options {
   model_reference model;
   int model_index = 0;              ///< Of that one, among the `models`.
   std::vector<std::string> models;  ///< As they were typed.
-  /// In the options of one of several models, those of the command line. Otherwise null.
-  std::shared_ptr<const serve_options> whole;
   std::vector<std::string> served_names;
   std::string chat_template;
   std::string quantization;  ///< Empty without the flag.

@@ -1,6 +1,6 @@
-// The server sends any `earlier_load`, and the worker replies with its files. It is then told the
-// adapters' size, and replies once the model fits. It is told the vocabulary, and replies once the
-// model is loaded.
+// The server sends the `memory_divisions` or an `earlier_load`, and the worker replies with its
+// files. It is then told the adapters' size, and replies once the model fits. It is told the
+// vocabulary, and replies once the model is loaded.
 
 #include "cli/worker_briefing.hpp"
 
@@ -34,7 +34,7 @@ public:
 
 private:
   model_outline with_first(worker_process& worker, load_partner& partner) {
-    wire_reader files = worker.converse(wire_writer(false), {});
+    wire_reader files = worker.converse(wire_writer(false, partner.divisions()), {});
     const time_point began = steady_clock::now();
     files.read(place_);
     stamp_ = stamp_of_model(place_);
@@ -87,12 +87,15 @@ public:
   std::optional<earlier_load> earlier() {
     wire_reader order = next();
     if (!order.take<bool>()) {
+      order.read(divisions_);
       return std::nullopt;
     }
     earlier_load kept;
     order.read(kept.place, kept.room);
     return kept;
   }
+
+  memory_divisions divisions() const override { return divisions_; }
 
   std::size_t hear_of_files(const std::filesystem::path& place, number_type weight_type) override {
     control_.send(wire_writer(error_info{}, place.string(), weight_type));
@@ -117,6 +120,7 @@ private:
 
   line& control_;
   line_layout layout_;
+  memory_divisions divisions_;  ///< A successor needs none, since it keeps the first one's room.
 };
 
 model_outline outline_of(const loaded_devices& loaded) {

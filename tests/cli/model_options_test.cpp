@@ -2,6 +2,8 @@
 
 #include "cli/capacity.hpp"
 #include "cli/command_line.hpp"
+#include "cli/model_weighing.hpp"
+#include "tests/cli/small_spec.hpp"
 #include "tests/support/catch.hpp"
 
 using namespace troupe;
@@ -21,22 +23,13 @@ std::string refusal_of(const words& flags) {
   return error_of([&] { of_model(0, flags); });
 }
 
-/// The models' weights take 100 and 500 MiB, and a token's KV 4 KiB.
+/// The models' weights take 100 and 500 MiB.
 capacity_planner planner_of(int index, const words& flags, device_room device) {
-  const model_spec spec{.layers = 8,
-                        .hidden_size = 128,
-                        .heads = 2,
-                        .kv_heads = 2,
-                        .head_size = 64,
-                        .max_positions = 4096};
-  capacity_options options = of_model(index, flags).capacity;
-  options.division.parts = options.models;
-  options.division.own_weight_bytes = (index == 0 ? 100 : 500) * mib;
-  options.division.later_weight_bytes = index == 0 ? 500 * mib : 0;
-  options.division.all_weight_bytes = 600 * mib;
-  const weight_load weights{number_type::bf16,
-                            static_cast<std::size_t>(options.division.own_weight_bytes)};
-  return {options, spec, rank_share(spec), weights, device};
+  const model_spec spec = small_spec();
+  const std::vector<model_weight> all = {{100 * mib, 100 * mib}, {500 * mib, 500 * mib}};
+  const memory_division division = divide_memory(all, index).on_host;
+  const weight_load weights{number_type::bf16, static_cast<std::size_t>(division.own_weight_bytes)};
+  return {of_model(index, flags).capacity, spec, rank_share(spec), weights, device, {}, division};
 }
 
 int cache_mib(const capacity& room) {
@@ -109,4 +102,15 @@ TEST_CASE("a --max-model-len above a model's own leaves it its own") {
   const device_room host{false, {1000 * mib, 1000 * mib}};
   CHECK(planner_of(0, {"--max-model-len", "8K"}, host).fit_estimate().max_model_len == 4096);
   CHECK(planner_of(0, {"--max-model-len", "2K"}, host).fit_estimate().max_model_len == 2048);
+}
+
+TEST_CASE("memory is divided by the weights as each kind of device holds them") {
+  const std::vector<model_weight> all = {{2, 1}, {20, 10}, {200, 100}};
+  const auto [host, accelerator] = divide_memory(all, 1);
+  CHECK(host.parts == 3);
+  CHECK(host.own_weight_bytes == 20);
+  CHECK(host.later_weight_bytes == 200);
+  CHECK(host.all_weight_bytes == 222);
+  CHECK(accelerator.own_weight_bytes == 10);
+  CHECK(accelerator.all_weight_bytes == 111);
 }

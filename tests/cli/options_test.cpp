@@ -3,6 +3,7 @@
 #include "cli/rank_plans.hpp"
 #include "cli/server_values.hpp"
 #include "cli/sizes.hpp"
+#include "tests/cli/small_spec.hpp"
 #include "tests/support/catch.hpp"
 
 using namespace troupe;
@@ -22,14 +23,9 @@ std::string refusal_of(const words& flags) {
 
 constexpr std::int64_t mib = 1 << 20;
 
-/// A token's KV takes 4 KiB in 16 bits, and the weights 100 MiB.
+/// The weights take 100 MiB.
 capacity_planner planner(const words& flags, device_room device) {
-  const model_spec spec{.layers = 8,
-                        .hidden_size = 128,
-                        .heads = 2,
-                        .kv_heads = 2,
-                        .head_size = 64,
-                        .max_positions = 4096};
+  const model_spec spec = small_spec();
   return {parse(flags).capacity, spec, rank_share(spec), {number_type::bf16, 100 * mib}, device};
 }
 
@@ -231,13 +227,9 @@ TEST_CASE("a layout that cannot fit is refused with the nearest that can") {
 
 TEST_CASE("sliding layers lengthen the context, and never leave contexts less room") {
   const auto fit = [](std::vector<int> windows, const words& flags) {
-    const model_spec spec{.layers = 8,
-                          .hidden_size = 128,
-                          .heads = 2,
-                          .kv_heads = 2,
-                          .head_size = 64,
-                          .max_positions = 65536,
-                          .windows = std::move(windows)};
+    model_spec spec = small_spec();
+    spec.max_positions = 65536;
+    spec.windows = std::move(windows);
     return capacity_planner(parse(flags).capacity, spec, rank_share(spec), {number_type::bf16, mib},
                             {false, {1024 * mib, 4096 * mib}})
         .fit_estimate();
