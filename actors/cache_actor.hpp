@@ -4,6 +4,7 @@
 
 #include "actors/messages.hpp"
 #include "actors/metrics.hpp"
+#include "actors/serialization.hpp"
 #include "base/block_access.hpp"
 #include "cache/cache_manager.hpp"
 #include "cache/prefill/prefill_options.hpp"

@@ -7,6 +7,7 @@
 
 #include "actors/messages.hpp"
 #include "actors/metrics.hpp"
+#include "actors/serialization.hpp"
 #include "base/failure_of.hpp"
 #include "base/log.hpp"
 #include "engine/step_runner.hpp"

@@ -4,6 +4,7 @@
 
 #include "actors/health.hpp"
 #include "actors/messages.hpp"
+#include "actors/serialization.hpp"
 #include "base/block_access.hpp"
 
 namespace troupe {

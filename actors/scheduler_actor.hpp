@@ -5,6 +5,7 @@
 #include "actors/health.hpp"
 #include "actors/messages.hpp"
 #include "actors/metrics.hpp"
+#include "actors/serialization.hpp"
 #include "engine/scheduler.hpp"
 
 namespace troupe {

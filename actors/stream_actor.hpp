@@ -5,6 +5,7 @@
 #include "actors/generation_service.hpp"
 #include "actors/messages.hpp"
 #include "actors/metrics.hpp"
+#include "actors/serialization.hpp"
 #include "actors/stream_route.hpp"
 #include "engine/stream_state.hpp"
 

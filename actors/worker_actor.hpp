@@ -5,6 +5,7 @@
 
 #include "actors/messages.hpp"
 #include "actors/metrics.hpp"
+#include "actors/serialization.hpp"
 #include "base/placed_model.hpp"
 #include "engine/scheduler.hpp"
 
