@@ -1,4 +1,4 @@
-#include "model/draft_heads.hpp"
+// EAGLE-3's draft head.
 
 #include <fmt/core.h>
 
@@ -6,7 +6,9 @@
 #include <span>
 
 #include "model/checkpoint.hpp"
+#include "model/draft_heads.hpp"
 #include "model/families.hpp"
+#include "model/head_common.hpp"
 #include "model/llama_like.hpp"
 
 namespace troupe {
@@ -14,50 +16,6 @@ namespace {
 
 constexpr const char* taps_key = "eagle_aux_hidden_state_layer_ids";
 constexpr int max_taps = 16;
-
-bool names_architecture(const config& model, std::string_view part) {
-  return std::ranges::any_of(model.texts("architectures"), [&](const std::string& name) {
-    return name.find(part) != std::string::npos;
-  });
-}
-
-void require_same(const config& model, std::string_view key, int own, int targets) {
-  if (own != targets) {
-    throw model.fault(key, fmt::format("is {}, but the target's is {}; the head was made for "
-                                       "another model",
-                                       own, targets));
-  }
-}
-
-/// What heads of both kinds have in common. Their names are whole ones.
-model_spec as_head(model_spec spec, const model_spec& target, draft_head_spec head) {
-  head.target_hidden_size = target.hidden_size;
-  head.target_tokens = target.embedding_rows;
-  spec.draft_head = std::move(head);
-  spec.layers = 1;
-  spec.windows.resize(1);
-  spec.rope_of_layer.resize(1);
-  // A head's config often has the length that it was trained on, and a poor guess does no harm.
-  spec.max_positions = target.max_positions;
-  spec.tied_output = false;
-  spec.rounds_embedding_scale = false;
-  spec.names.prefix = spec.names.token_embedding = spec.names.output = "";
-  spec.names.other_layouts.clear();
-  return spec;
-}
-
-std::string find_prediction_layer(const tensor_store& tensors, int layers) {
-  const std::string usual = fmt::format("model.layers.{}.", layers);
-  for (const std::string& scope : {usual, std::string("model.layers.0.")}) {
-    if (tensors.contains(scope + "eh_proj.weight")) {
-      return scope;
-    }
-  }
-  throw error(
-      fmt::format("the weights lack tensor '{}eh_proj.weight', so they have no layer for "
-                  "multi-token prediction",
-                  usual));
-}
 
 void refuse_other_eagles(const config& model) {
   if (const char* key = "speculators_model_type"; model.text(key, "eagle3") != "eagle3") {
@@ -133,36 +91,6 @@ std::vector<std::int64_t> read_integers(const raw_tensor& tensor) {
 bool is_eagle3_head(const config& model) {
   return model.has("speculators_model_type") || model.has("draft_vocab_size") ||
          names_architecture(model, "Eagle3");
-}
-
-bool has_prediction_layer(const config& model) {
-  return model.integer("num_nextn_predict_layers", 0) > 0 || names_architecture(model, "NextN");
-}
-
-model_spec read_prediction_layer(const config& model, const tensor_store& tensors,
-                                 const model_spec& target) {
-  model_spec spec = read_model_spec(model);
-  const std::string layer = find_prediction_layer(tensors, spec.layers);
-  require_same(model, "hidden_size", spec.hidden_size, target.hidden_size);
-  require_same(model, "vocab_size", spec.embedding_rows, target.embedding_rows);
-  if (layer != "model.layers.0.") {
-    require_same(model, "num_hidden_layers", spec.layers, target.layers);
-  }
-  if (spec.ropes.empty()) {
-    throw model.fault("model_type", "is of a family that has no multi-token prediction");
-  }
-  // A copy of the layer alone has the whole model's rule for which layers are dense.
-  if (spec.has_experts()) {
-    spec.experts.by_layer = {!tensors.contains(layer + "mlp.down_proj.weight")};
-  }
-  spec.names.final_norm = layer + "shared_head.norm";
-  return as_head(std::move(spec), target,
-                 {.joins = draft_head_spec::join_place::before_layer,
-                  .taps = {{target.layers}, true},
-                  .layer = layer,
-                  .embedding_norm = layer + "enorm",
-                  .state_norm = layer + "hnorm",
-                  .mixer = layer + "eh_proj"});
 }
 
 model_spec read_eagle3_head(const config& model, const tensor_store& tensors,
