@@ -1,10 +1,8 @@
 #include "tests/engine/simulation.hpp"
 
-#include <array>
 #include <deque>
 #include <functional>
 #include <map>
-#include <random>
 #include <set>
 #include <stdexcept>
 
@@ -14,8 +12,11 @@
 #include "engine/stream_state.hpp"
 #include "tests/engine/block_audit.hpp"
 #include "tests/engine/part_audit.hpp"
+#include "tests/engine/scenario.hpp"
+#include "tests/engine/simulated_client.hpp"
 #include "tests/engine/simulated_draft_model.hpp"
 #include "tests/engine/simulated_peer.hpp"
+#include "tests/engine/simulated_requests.hpp"
 #include "tests/engine/simulated_tiers.hpp"
 #include "tests/support/async_model.hpp"
 #include "tests/support/letter_model.hpp"
@@ -23,91 +24,41 @@
 namespace troupe::test {
 namespace {
 
-constexpr int max_model_len = 528;
-constexpr int block_tokens = 16;
-
 const served_model& letters() {
-  static const served_model model = letter_model(max_model_len);
+  static const served_model model = letter_model(scenario::max_model_len);
   return model;
 }
 
-/// The answer that a beam's sequence ends with, when no scheduler or cache takes part.
-std::vector<token_id> beam_answer_alone(sequence_spec spec) {
-  const int rank = spec.sibling;
-  spec.id = {};
-  beam_search search(spec, 1, 0);
-  for (std::vector beams(1, spec.tokens); !search.is_over();) {
-    std::optional<beam_turn> turn;
-    for (int index = 0; const std::vector<token_id>& tokens : beams) {
-      turn = search.hear(
-          {{.choice = index++},
-           hashing_model::alternatives(tokens, spec.prompt_length, spec.sampling.top_logprobs)});
-    }
-    const auto parents = std::exchange(beams, {});
-    for (const auto [parent, token] : turn.value_or(beam_turn{}).steps) {
-      beams.emplace_back(parents[parent]).push_back(token);
-    }
-  }
-  const std::vector<beam_answer> answers = search.answers();
-  std::vector<token_id> tokens;
-  for (const sampled_token& one : answers.at(rank).tokens) {
-    tokens.push_back(one.token);
-  }
-  return tokens;
-}
-
-struct client {
-  context_snapshot context;  ///< As it was when the request came.
-  std::vector<sequence_spec> sequences;
-  stream_state stream;
-  mailbox inbox;
-  std::map<int, std::vector<token_id>> received;
-  bool is_reading = true;
-  int unread = 0;
-  int endings = 0;
-  bool has_answers = true;
-  std::map<int, std::vector<sampled_token>> scores;
-};
-
 class simulation {
 public:
-  simulation(std::uint64_t seed, planted_bug bug, model_use use, draft_method drafts,
-             worker_fate fate)
-      : random_(seed),
-        bug_(bug),
-        use_(use),
-        replaces_workers_(fate == worker_fate::replaced),
-        has_windows_(seed % 4 == 3),
-        has_rivals_(seed % 3 != 0),
-        has_keys_(seed % 13 < 5),
-        has_scores_(seed % 5 < 2),
-        speculation_{drafts, 1 + static_cast<int>(seed % 11 * 3), seed % 7 < 3} {
-    if (speculation_.is_on()) {
-      runner_.speculate(speculation_, speculation_.uses_model() ? &draft_model_ : nullptr);
+  explicit simulation(const scenario& setting) : scenario_(setting) {
+    if (scenario_.speculation.is_on()) {
+      runner_.speculate(scenario_.speculation,
+                        scenario_.speculation.uses_model() ? &draft_model_ : nullptr);
     }
-    if (slides()) {
-      layer_groups seen = limits_.groups;
-      seen.reach += bug == planted_bug::part_left_early ? 1 : 0;
-      model_.let_layers_slide(*settings_.page_table, seen, limits_.pages(),
+    if (scenario_.slides()) {
+      layer_groups seen = scenario_.limits.groups;
+      seen.reach += bug_ == planted_bug::part_left_early ? 1 : 0;
+      model_.let_layers_slide(*settings_.page_table, seen, scenario_.limits.pages(),
                               [this](block_id block) { return cache_.uses_part_of(block); });
     }
   }
 
   void run(simulation_report& report) {
     report_ = &report;
-    for (int event = 0; event < (has_windows_ ? 6000 : 1500); ++event) {
-      below(has_windows_ ? 80 : 25) == 0 ? disturb() : static_cast<void>(deliver_one());
+    for (int event = 0; event < (scenario_.has_windows ? 6000 : 1500); ++event) {
+      below(scenario_.has_windows ? 80 : 25) == 0 ? disturb() : static_cast<void>(deliver_one());
     }
     while (deliver_one()) {
     }
-    for (client& one : clients_) {
+    for (simulated_client& one : clients_) {
       expect(one.endings == 1 || !one.is_reading, "a stalled reader held up another stream");
       one.is_reading = true;
       acknowledge(one);
     }
     while (deliver_one()) {
     }
-    for (const client& one : clients_) {
+    for (const simulated_client& one : clients_) {
       expect(one.endings == 1, "a stream did not end exactly once");
     }
     const scheduler_load load = scheduler_.load();
@@ -122,61 +73,7 @@ public:
   }
 
 private:
-  int below(int limit) { return static_cast<int>(random_() % limit); }
-
-  std::size_t most_clients() const { return has_windows_ ? 24 : 12; }
-
-  bool loses_blocks() const {
-    return bug_ == planted_bug::block_leased_twice || bug_ == planted_bug::block_never_returned;
-  }
-
-  bool slides() const { return use_ == model_use::generating_with_sliding_layers; }
-
-  /// A third of the models have no full layers. The cache is mostly too small for all the parts of
-  /// the longest sequence.
-  scheduler_limits with_drawn_groups(scheduler_limits limits) {
-    if (!slides()) {
-      return limits;
-    }
-    const int spare_blocks =
-        (limits.blocks - max_model_len / block_tokens) * (has_windows_ ? 2 : 1);
-    const layer_groups groups{.full = below(3), .sliding = 1 + below(3), .reach = 1 + below(100)};
-    limits.groups = groups;
-    limits.page_count = static_cast<int>(
-        groups.pages_of_sequence(max_model_len, limits.max_step_tokens, block_tokens) +
-        spare_blocks * groups.count());
-    limits.blocks = groups.full > 0 ? limits.page_count / groups.full
-                                    : limits.blocks + spare_blocks + below(100);
-    return limits;
-  }
-
-  /// Of eight caches, one shares nothing and four have tiers. Three have a prefill server.
-  cache_settings draw_cache() {
-    const int kind = loses_blocks() ? 1 : below(8);
-    cache_settings drawn{.blocks = limits_.blocks,
-                         .block_tokens = block_tokens,
-                         .context_blocks = limits_.blocks - max_model_len / block_tokens,
-                         .shares_prefixes = kind != 0,
-                         .has_tiers = kind >= 4,
-                         .least_split_tokens = kind >= 3 && kind <= 5 ? 40 : 0};
-    if (slides()) {
-      drawn.context_blocks = limits_.context_blocks(max_model_len);
-      drawn.groups = limits_.groups;
-      drawn.page_table = std::make_shared<page_table>(limits_.groups.count(), limits_.blocks);
-      drawn.pages = limits_.pages();
-      drawn.step_tokens = limits_.max_step_tokens;
-    }
-    return drawn;
-  }
-
-  /// A quarter of the devices are done at once, and a quarter fail.
-  device_script draw_script() {
-    return {.seed = random_(),
-            .most_looks = 3 * below(4),
-            .failing_call = static_cast<model_call>(below(2) == 0 ? 0 : below(4)),
-            .good_steps = !replaces_workers_ && below(4) == 0 ? below(200) : INT_MAX,
-            .stays_broken = below(2) == 0};
-  }
+  int below(int limit) { return scenario_.below(limit); }
 
   bool deliver_one() {
     std::vector<mailbox*> busy;
@@ -184,7 +81,7 @@ private:
                          &tiers_.loading, &peer_.turns, &supervisor_}) {
       busy.insert(busy.end(), box->empty() ? 0 : 1, box);
     }
-    for (client& one : clients_) {
+    for (simulated_client& one : clients_) {
       busy.insert(busy.end(), one.inbox.empty() ? 0 : 1, &one.inbox);
     }
     if (busy.empty()) {
@@ -219,20 +116,20 @@ private:
 
   /// It crashes the worker a few tokens into its answer.
   bool is_harmful(const sequence_spec& spec) const {
-    return replaces_workers_ && static_cast<int>(spec.id.stream) % 7 == 3;
+    return scenario_.replaces_workers && static_cast<int>(spec.id.stream) % 7 == 3;
   }
 
   void disturb() {
     // After a sixth kill, a sequence that has got no further would be given up.
-    if (replaces_workers_ && below(16) == 0 && kills_++ < 5) {
+    if (scenario_.replaces_workers && below(16) == 0 && kills_++ < 5) {
       lose_worker({"killed", /*is_doubtful=*/true});
     }
     const int choice = below(8);
-    if (clients_.size() < 2 || (choice < 4 && clients_.size() < most_clients())) {
+    if (clients_.size() < 2 || (choice < 4 && clients_.size() < scenario_.most_clients())) {
       arrive();
       return;
     }
-    client& one = clients_[below(static_cast<int>(clients_.size()))];
+    simulated_client& one = clients_[below(static_cast<int>(clients_.size()))];
     if (choice == 4 && below(3) == 0) {
       tell(one, [](stream_state& stream) { return stream.fail({error_kind::cancelled}); });
     } else if (choice == 5) {
@@ -242,7 +139,7 @@ private:
       acknowledge(one);
     } else if (choice == 7 && below(3) == 0) {
       carry_out(cache_.advance_clock(now_));
-      change_context();
+      command(requests_.draw_context_change());
     } else if (choice == 3) {
       lend_prompt(one.sequences[0]);
     }
@@ -255,171 +152,28 @@ private:
     report_->lent_blocks += static_cast<int>(loan.blocks.size());
   }
 
-  /// Most begin like an earlier prompt with its answer, or like another of the same request.
-  std::vector<token_id> draw_prompt(const generation_request& request) {
-    std::vector<token_id> tokens;
-    if (!request.prompts.empty() && below(2) == 0) {
-      tokens = std::get<std::vector<token_id>>(request.prompts.back());
-    } else if (!clients_.empty() && below(4) > 0) {
-      client& earlier = clients_[below(static_cast<int>(clients_.size()))];
-      tokens = earlier.sequences[0].tokens;
-      tokens.insert(tokens.end(), earlier.received[0].begin(), earlier.received[0].end());
-    }
-    if (below(2) == 0) {
-      tokens.resize(below(static_cast<int>(tokens.size()) + 1));
-    }
-    const int most = slides() ? 250 : 70;  // Often more than a window and a step.
-    tokens.insert(tokens.end(), below(3) > 0 || tokens.empty() ? 1 + below(most) : 0, 1 + below(8));
-    tokens.resize(std::min<std::size_t>(tokens.size(), max_model_len - *request.max_tokens));
-    return tokens;
-  }
-
-  std::string draw_context_id() { return below(3) == 0 ? "one" : "two"; }
-
   context_reply command(const context_command& wish) {
     const cache_effects effects = cache_.command(wish);
     carry_out(effects);
     return effects.reply;
   }
 
-  /// Has half of the requests, or most, make a context or continue one.
-  context_snapshot draw_context(generation_request& request) {
-    const std::string id = draw_context_id();
-    const context_reply found = command({.verb = context_verb::show, .id = id});
-    if (request.prompts.size() > 1 || below(has_windows_ ? 5 : 2) == 0) {
-      return {};
-    }
-    auto& tokens = std::get<std::vector<token_id>>(request.prompts.front());
-    tokens.resize(std::min<std::size_t>(tokens.size(), 40));
-    if (found.contexts.empty()) {
-      request.new_context = {id, std::chrono::milliseconds(500 * below(3))};
-      request.max_tokens = 1;
-      if (has_windows_ && below(5) > 0) {
-        const int keep = below(2) == 0 ? below(5) : below(40);
-        request.new_context->lifetime *= 10;
-        request.new_window = {keep, keep + 2 + below(70)};
-      }
-    } else if (found.snapshot.content.window.is_set()) {
-      request.context = id;
-      request.appends = below(4) > 0;
-      request.cache_salt = found.snapshot.scope.salt;
-      request.max_tokens = 1 + below(below(4) == 0 ? 600 : 20);
-      tokens.resize(below(4) == 0 ? 400 + below(300) : tokens.size(), 2);
-      return found.snapshot;
-    } else if (found.contexts.front().tokens < 400) {
-      request.context = id;
-      request.appends = below(3) > 0;
-      request.cache_salt = found.snapshot.scope.salt;
-      request.max_tokens = 1 + below(40);
-      return found.snapshot;
-    }
-    return {};
-  }
-
-  void change_context() {
-    constexpr std::array verbs = {context_verb::fork, context_verb::rewind, context_verb::remove};
-    command({.verb = verbs.at(below(3)),
-             .id = draw_context_id(),
-             .label = {draw_context_id()},
-             .tokens = below(40)});
-  }
-
-  /// Half of the new contexts are the operator's.
-  std::string next_key(const generation_request& request) const {
-    if (!has_keys_ || (request.new_context && clients_.size() % 2 == 0)) {
-      return "";
-    }
-    return clients_.size() % 3 == 0 ? "one key" : "another key";
-  }
-
-  void draw_owner(generation_request& request) {
-    if (has_rivals_) {
-      request.priority = below(2) == 0 ? below(3) - 1 : 0;
-      request.tenant = std::to_string(below(3));
-    }
-  }
-
-  void draw_owner_and_choices(generation_request& request) {
-    draw_owner(request);
-    const bool takes_one = request.new_context || !request.context.empty();
-    request.choices_per_prompt = !takes_one && below(4) == 0 ? 2 + below(3) : 1;
-    if (!takes_one && request.bad_words.empty() && clients_.size() % 4 == 2) {
-      request.searches_beams = true;
-      request.choices_per_prompt = 1 + below(4);
-      request.max_tokens = std::min(*request.max_tokens, 24);
-      request.stop.clear();
-    }
-  }
-
-  void draw_scores(generation_request& request, const context_snapshot& context) {
-    if (!has_scores_ || request.new_context || below(2) == 0) {
-      return;
-    }
-    request.max_tokens = below(3) == 0 && !request.searches_beams ? 0 : request.max_tokens;
-    if (!context.content.window.is_set()) {
-      request.scores = {.echoes = true,
-                        .prompt_logprobs = 0,
-                        .readouts = {.hidden_state = below(2) == 0 && !request.searches_beams},
-                        .is_streamed = true};
-    }
-  }
-
-  void arrive_to_be_pooled() {
-    served_model model = letters();
-    model.pooling = {.sees_ahead = use_ == model_use::whole_inputs, .width = 1};
-    generation_request request{.pooling = pooling_request{}, .max_tokens = 1, .arrival = now_};
-    for (int prompts = 1 + below(6); prompts > 0; --prompts) {
-      request.prompts.emplace_back(draw_prompt(request));
-    }
-    if (use_ == model_use::whole_inputs) {
-      request.kept_prompt_tokens = 1 + below(limits_.max_step_tokens);
-    }
-    if (below(6) == 0) {
-      request.timeout = std::chrono::milliseconds(below(100));
-    }
-    draw_owner(request);
-    enter(model, request, {});
-  }
-
   void arrive() {
-    if (use_ != model_use::generating && !slides()) {
-      arrive_to_be_pooled();
+    if (scenario_.use == model_use::generating || scenario_.slides()) {
+      const auto [request, context] = requests_.draw_generation(now_);
+      enter(letters(), request, context);
       return;
     }
-    generation_request request{.max_tokens = 1 + below(below(3) == 0 ? 450 : 40), .arrival = now_};
-    if (bug_ == planted_bug::credit_ignored) {
-      request.max_tokens = 450;  // It shows only in a long answer.
-    }
-    for (int prompts = below(5) == 0 ? 3 : 1; prompts > 0; --prompts) {
-      request.prompts.emplace_back(draw_prompt(request));
-    }
-    request.cache_salt = below(6) == 0 ? "other" : "";
-    request.split = static_cast<split_choice>(below(3));
-    if (below(4) == 0) {
-      request.stop = {"ab"};
-    }
-    if (below(6) == 0) {
-      request.stop_token_ids = {3};
-    }
-    if (below(6) == 0) {
-      request.timeout = std::chrono::milliseconds(below(500));
-    }
-    // Its masks depend on the token of the step ahead.
-    if (clients_.size() % 5 == 4) {
-      request.bad_words = {"ab"};
-    }
-    const context_snapshot context = draw_context(request);
-    request.owner = context.scope.owner.empty() ? next_key(request) : context.scope.owner;
-    draw_owner_and_choices(request);
-    draw_scores(request, context);
-    enter(letters(), request, context);
+    served_model model = letters();
+    model.pooling = {.sees_ahead = scenario_.use == model_use::whole_inputs, .width = 1};
+    enter(model, requests_.draw_pooling(now_), {});
   }
 
   void enter(const served_model& model, const generation_request& request,
              const context_snapshot& context) {
     auto [sequences, drafts, plan] =
-        build_sequences(model, request, stream_id{clients_.size()}, random_(), context);
-    if (speculation_.is_on()) {
+        build_sequences(model, request, stream_id{clients_.size()}, scenario_.draw_seed(), context);
+    if (scenario_.speculation.is_on()) {
       std::ranges::for_each(sequences, [this](sequence_spec& one) { give_away_answer(one); });
     }
     clients_.push_back({context, sequences, stream_state(*model.tokenizer, request)});
@@ -430,7 +184,7 @@ private:
         return refusal ? stream.fail(*refusal) : stream.accept();
       });
       if (bug_ == planted_bug::credit_ignored && one.sequences[0].beams == 0) {
-        scheduler_.extend({one.sequences[0].id, max_model_len});
+        scheduler_.extend({one.sequences[0].id, scenario::max_model_len});
       }
     });
   }
@@ -446,11 +200,13 @@ private:
     }
   }
 
-  client& client_of(sequence_id id) { return clients_.at(static_cast<std::size_t>(id.stream)); }
+  simulated_client& client_of(sequence_id id) {
+    return clients_.at(static_cast<std::size_t>(id.stream));
+  }
 
   const sequence_spec& spec_of(sequence_id id) { return client_of(id).sequences.at(id.choice); }
 
-  void tell(client& one, const std::function<stream_effects(stream_state&)>& event) {
+  void tell(simulated_client& one, const std::function<stream_effects(stream_state&)>& event) {
     one.inbox.emplace_back([this, &one, event] {
       const stream_effects effects = event(one.stream);
       for (const sequence_id id : effects.withdrawn) {
@@ -479,81 +235,21 @@ private:
     });
   }
 
-  void read(client& one, const stream_event& event) {
+  void read(simulated_client& one, const stream_event& event) {
     expect(one.endings == 0, "an event came after the end");
-    const auto* delta = std::get_if<choice_delta>(&event);
-    if (delta == nullptr) {
-      if (const auto* failure = std::get_if<error_info>(&event)) {
-        ++one.endings;
-        expect(failure->kind != error_kind::internal || !replaces_workers_ ||
-                   is_harmful(one.sequences[0]),
-               "a stream was lost with a worker");
-        report_->failed_streams += failure->kind == error_kind::internal;
-      }
-      return;
+    if (const auto* delta = std::get_if<choice_delta>(&event)) {
+      one.read(*delta, *report_);
+      acknowledge(one);
+    } else if (const auto* failure = std::get_if<error_info>(&event)) {
+      ++one.endings;
+      expect(failure->kind != error_kind::internal || !scenario_.replaces_workers ||
+                 is_harmful(one.sequences[0]),
+             "a stream was lost with a worker");
+      report_->failed_streams += failure->kind == error_kind::internal;
     }
-    auto& tokens = one.received[delta->choice];
-    if (delta->has_token()) {
-      tokens.push_back(delta->token.token);
-    }
-    check_scores(one, *delta);
-    if (delta->finish != finish_reason::none) {
-      const sequence_spec& spec = one.sequences[delta->choice];
-      const int count = static_cast<int>(tokens.size());
-      // The KV of such a window comes from tokens that are gone.
-      const bool may_differ = spec.window.dropped > 0 && report_->lost_workers > 0;
-      expect(may_differ || tokens == (spec.beams > 0 ? beam_answer_alone(spec)
-                                                     : hashing_model::answer(
-                                                           spec.tokens, count, spec.sampling.seed,
-                                                           spec.window, spec.guide.bad_words)),
-             "an answer differs from that of the request alone");
-      expect(!spec.pooled.is_set ||
-                 delta->token.hidden_state.at(0) ==
-                     static_cast<float>(hashing_model::answer(spec.tokens, 1, 0).front()),
-             "a vector differs from that of the input alone");
-      expect(one.has_answers == (count > 0), "max_tokens of 0 is not what ended an answer");
-      report_->beam_answers += static_cast<int>(spec.beams > 0);
-    }
-    one.endings += delta->summary.has_value();
-    report_->finished_streams += delta->summary.has_value();
-    ++one.unread;
-    expect(one.unread <= most_unread(one), "unread output piles up");
-    acknowledge(one);
   }
 
-  /// A prompt's pieces go to each of its choices, and only those with readouts wait for credit.
-  static int most_unread(const client& one) {
-    const int window = one.sequences[0].credit_rows;
-    int most = window / 2;
-    for (const sequence_spec& spec : one.sequences) {
-      const sequence_spec& first = one.sequences[spec.first_sibling().choice];
-      const bool is_scored = first.scoring.top_logprobs >= 0;
-      const int pieces = first.scoring.readouts.any() ? window : spec.prompt_length;
-      most += window + (is_scored ? pieces : 0);
-    }
-    return most;
-  }
-
-  void check_scores(client& one, const choice_delta& delta) {
-    const sequence_spec& first = spec_of(one.sequences[delta.choice].first_sibling());
-    std::vector<sampled_token>& scores = one.scores[delta.choice];
-    if (delta.piece) {
-      scores.insert(scores.end(), delta.piece->tokens.begin(), delta.piece->tokens.end());
-    }
-    if (delta.finish == finish_reason::none || first.scoring.top_logprobs < 0) {
-      return;
-    }
-    std::vector<sampled_token> alone{{first.tokens[0]}};
-    for (std::uint64_t cell = 0; alone.size() < first.tokens.size();) {
-      cell = hashing_model::cell_for(alone.back().token, cell);
-      alone.push_back(
-          hashing_model::score(first.tokens[alone.size()], cell, first.scoring.readouts.any()));
-    }
-    expect(scores == alone, "a score differs from that of the request alone");
-    report_->scored_rows += first.unscored_rows;
-  }
-
-  void acknowledge(client& one) {
+  void acknowledge(simulated_client& one) {
     if (one.is_reading && one.unread > 0) {
       tell(one, [this, count = std::exchange(one.unread, 0)](stream_state& stream) {
         return stream.acknowledge(count, now_);
@@ -610,7 +306,7 @@ private:
   int tenants_prefix(sequence_id id) {
     const sequence_spec& own = client_of(id).sequences[id.choice];
     std::ptrdiff_t longest = own.scope.unowned_tokens;
-    for (const client& one : clients_) {
+    for (const simulated_client& one : clients_) {
       for (const sequence_spec& other : one.sequences) {
         if (other.id != id && other.scope.salt == own.scope.salt &&
             other.scope.owner == own.scope.owner) {
@@ -642,7 +338,8 @@ private:
       is_stale[kept.sequence] = latest != kept.revision;
       kept.revision = bug_ == planted_bug::revision_ignored ? latest : kept.revision;
     }
-    expect(use_ != model_use::whole_inputs || order.seals.empty(), "a whole input fed the cache");
+    expect(scenario_.use != model_use::whole_inputs || order.seals.empty(),
+           "a whole input fed the cache");
     order.loses_kv &= bug_ != planted_bug::loss_untold;
     audit_.note(order);
     parts_.note(order);
@@ -701,7 +398,7 @@ private:
 
   void check_parts(const cache_effects& effects) {
     parts_.note(effects.news);
-    if (!slides()) {
+    if (!scenario_.slides()) {
       return;
     }
     const std::set<block_id> moving = audit_.moving_blocks();
@@ -710,7 +407,8 @@ private:
            "a sliding part has other holders than it should");
     report_->reaches += static_cast<int>(effects.news.reaches.size());
     for (const claim_ready& ready : effects.news.ready) {
-      report_->bare_hits += ready.cached_tokens > limits_.groups.reach + 2 * block_tokens;
+      report_->bare_hits +=
+          ready.cached_tokens > scenario_.limits.groups.reach + 2 * scenario::block_tokens;
     }
     if (!effects.news.is_answer) {
       report_->later_rounds += static_cast<int>(
@@ -730,7 +428,7 @@ private:
   }
 
   void check_context_is_found(const claim_ready& ready) {
-    const client& one = client_of(ready.sequence);
+    const simulated_client& one = client_of(ready.sequence);
     const context_snapshot now =
         cache_.command({.verb = context_verb::show, .id = one.sequences[0].context}).reply.snapshot;
     expect(now.revision != one.context.revision || ready.cached_tokens >= now.kv_tokens ||
@@ -754,9 +452,9 @@ private:
 
   void submit(step_plan plan) {
     for (plan_entry& entry : plan.entries) {
-      expect(
-          use_ != model_use::whole_inputs || (entry.first_position == 0 && entry.logit_rows == 1),
-          "an input was not one run");
+      expect(scenario_.use != model_use::whole_inputs ||
+                 (entry.first_position == 0 && entry.logit_rows == 1),
+             "an input was not one run");
       if (bug_ == planted_bug::scored_row_skipped && entry.logit_rows > 2) {
         --entry.logit_rows;
       }
@@ -799,7 +497,7 @@ private:
   }
 
   void announce(step_outcome done) {
-    expect(done.result.computed_tokens <= limits_.max_step_tokens, "a step is too large");
+    expect(done.result.computed_tokens <= scenario_.limits.max_step_tokens, "a step is too large");
     expect(done.result.failure.empty() || model_.has_failed(), "a step failed for no reason");
     done.result.elapsed = std::chrono::milliseconds(below(3) == 0 ? 300 : 1);
     for (auto chosen = done.result.tokens.begin(); const auto& [slot, report] : done.reports) {
@@ -823,7 +521,7 @@ private:
 
   void finish_step(const step_result& result) {
     for (const sequence_id id : result.failed) {
-      if (bug_ != planted_bug::failure_untold && !replaces_workers_) {
+      if (bug_ != planted_bug::failure_untold && !scenario_.replaces_workers) {
         tell(client_of(id),
              [](stream_state& stream) { return stream.fail({error_kind::internal}); });
       }
@@ -831,45 +529,25 @@ private:
     scheduler_.finish_step(result);
   }
 
-  std::mt19937_64 random_;
-  planted_bug bug_;
-  model_use use_;
-  bool replaces_workers_;
-  /// They need a larger quota, which leaves the other sequences less to fight over.
-  bool has_windows_;
-  bool has_rivals_;  ///< Whether there are several tenants and priorities.
-  bool has_keys_;
-  bool has_scores_;
-  speculation_settings speculation_;
-  /// The bugs that lose blocks get enough that a sequence still fits.
-  scheduler_limits limits_ =
-      with_drawn_groups({.max_running = 1 + below(6),
-                         .max_unfinished = 6 + below(20),
-                         .max_step_tokens = 6 + below(60),
-                         .block_tokens = block_tokens,
-                         .blocks = max_model_len / block_tokens +
-                                   (loses_blocks() ? 500 : below(12)) + (has_windows_ ? 31 : 0),
-                         .costs = {0.01, 0.2},
-                         .always_plan_ahead = below(2) == 0,
-                         .speculation = speculation_,
-                         .outlives_workers = replaces_workers_});
-  scheduler scheduler_{limits_};
-  cache_settings settings_ = draw_cache();
+  scenario scenario_;
+  planted_bug bug_ = scenario_.bug;
+  scheduler scheduler_{scenario_.limits};
+  cache_settings settings_ = scenario_.draw_cache();
   cache_manager cache_{settings_};
   block_audit audit_;
   part_audit parts_{settings_};
-  async_model model_{limits_.blocks, block_tokens, draw_script()};
+  async_model model_{scenario_.limits.blocks, scenario::block_tokens, scenario_.draw_script()};
   simulated_draft_model draft_model_{
-      {.rows = speculation_.uses_head() ? limits_.max_step_tokens : 40,
-       .length = max_model_len,
-       .blocks = limits_.blocks,
-       .block_tokens = block_tokens,
-       .is_head = speculation_.uses_head()},
+      {.rows = scenario_.speculation.uses_head() ? scenario_.limits.max_step_tokens : 40,
+       .length = scenario::max_model_len,
+       .blocks = scenario_.limits.blocks,
+       .block_tokens = scenario::block_tokens,
+       .is_head = scenario_.speculation.uses_head()},
       model_};
-  step_runner runner_{model_, limits_.max_running, [this] { return now_; }, &letters()};
-  simulated_tiers tiers_{model_, random_(), bug_,
+  step_runner runner_{model_, scenario_.limits.max_running, [this] { return now_; }, &letters()};
+  simulated_tiers tiers_{model_, scenario_.draw_seed(), bug_,
                          [this](const transfer_report& done) { finish_transfers(done); }};
-  simulated_peer peer_{model_, random_(), bug_,
+  simulated_peer peer_{model_, scenario_.draw_seed(), bug_,
                        [this](const transfer_report& done) { finish_transfers(done); }};
   std::set<sequence_id> started_;
   std::set<sequence_id> split_;
@@ -877,7 +555,9 @@ private:
   bool check_is_due_ = false;
   bool is_worker_lost_ = false;
   int kills_ = 0;
-  std::deque<client> clients_;
+  std::deque<simulated_client> clients_;
+  simulated_requests requests_{scenario_, clients_,
+                               [this](const context_command& wish) { return command(wish); }};
   mailbox to_scheduler_;
   mailbox to_cache_;
   mailbox to_worker_;
@@ -894,7 +574,7 @@ simulation_report simulate(std::uint64_t seed, planted_bug bug, model_use use, d
                            worker_fate fate) {
   simulation_report report;
   try {
-    simulation(seed, bug, use, drafts, fate).run(report);
+    simulation(scenario(seed, bug, use, drafts, fate)).run(report);
   } catch (const std::runtime_error& violation) {
     report.violation = violation.what();
   }
