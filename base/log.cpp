@@ -16,6 +16,8 @@
 namespace troupe {
 namespace {
 
+constexpr duration time_to_flush = std::chrono::seconds(2);
+
 log_options settings;
 
 std::atomic<std::int64_t> lost_lines = 0;
@@ -68,8 +70,10 @@ public:
 
   void flush() {
     const std::scoped_lock lock(mutex_);
-    writer_.flush();
-    report_losses();
+    if (writer_.flush(time_to_flush)) {
+      report_losses();
+      writer_.flush(time_to_flush / 4);
+    }
   }
 
 private:

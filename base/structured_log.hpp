@@ -31,7 +31,7 @@ void log_line(log_level level, std::string_view message, std::span<const log_fie
 /// For a line that its writer had no room for. A later warning counts it.
 void count_lost_log_line();
 
-/// Before the exit: writes the lines that a slow reader has not taken yet, unless it has stopped.
+/// Before the exit: gives a slow reader a moment to take the lines that wait.
 void flush_log();
 
 }  // namespace troupe

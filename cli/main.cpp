@@ -37,7 +37,6 @@ int run(int argc, char** argv) {
     return troupe::run_bench(*bench);
   } else {
     troupe::serve(std::get<troupe::serve_options>(command));
-    troupe::flush_log();
   }
   return 0;
 }
@@ -47,5 +46,7 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   std::optional<int> status;
   const troupe::error_info failure = troupe::failure_of([&] { status = run(argc, argv); });
-  return status ? *status : fail(failure.message);
+  const int exit_status = status ? *status : fail(failure.message);
+  troupe::flush_log();
+  return exit_status;
 }
