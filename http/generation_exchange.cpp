@@ -70,7 +70,7 @@ generation_exchange::generation_exchange(http_request request, const wire_format
   listings_.push_back(registry_.emplace(owned_id(reply_id_, request.owner), this));
   if (const auto caller_id = find_header(request.headers, "X-Request-Id"); !caller_id.empty()) {
     listings_.push_back(registry_.emplace(owned_id(caller_id, request.owner), this));
-    caller_has_id_ = true;
+    caller_has_id_ = is_safe_to_echo(caller_id);
   }
   if (context_.record->id.empty()) {
     context_.record->id = reply_id_;

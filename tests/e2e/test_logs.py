@@ -80,6 +80,13 @@ def test_a_refusal_has_an_id_that_leads_to_its_line(server):
     assert line_of(server, reply.headers["x-request-id"])["status"] == 404
 
 
+def test_a_request_whose_id_cannot_be_repeated_gets_its_replys(server):
+    headers = {"X-Request-Id": "x" * 2000}
+    reply = server.http.post("/v1/completions", json={"prompt": PROMPT}, headers=headers)
+    assert reply.headers["x-request-id"] == reply.json()["id"]
+    assert line_of(server, reply.json()["id"])["status"] == 200
+
+
 def test_probes_are_logged_only_for_debugging(tiny_folder):
     assert "/health" not in log_of_a_request(tiny_folder)
     assert " debug request " in log_of_a_request(tiny_folder, "--log-level", "debug")
@@ -125,7 +132,7 @@ def test_a_start_that_fails_says_so_in_json(tmp_path):
 
 def has_caught_up(server, lines):
     """Whether the log has come to its end, and counts what it lacks of so many `lines`."""
-    # Lines that wait go out with later ones.
+    # The count of lost lines comes with a later line.
     server.http.get("/later")
     log = server.log()
     lost = sum(map(int, re.findall(r"(\d+) lines are lost", log)))
