@@ -40,10 +40,12 @@ named_contexts::named_contexts(std::filesystem::path file,
   }
   text_ = read_text_file(file_);
   try {
-    std::set<std::string> ids;
+    std::set<std::pair<std::string, std::string>> ids;
     const auto list = json_document::of_array(text_, "contexts");
     for (const field& entry : list.root().items(context_table::max_contexts)) {
-      if (const field id = entry["id"]; !ids.insert(read_context_id(id)).second) {
+      const field model = entry["model"];
+      const std::string home(model.is_text() ? model.text() : model_names.front());
+      if (const field id = entry["id"]; !ids.emplace(home, read_context_id(id)).second) {
         id.refuse("is that of an earlier context");
       }
       read_new_context(entry, {.names = model_names});

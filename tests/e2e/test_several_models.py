@@ -15,6 +15,7 @@ from asking import ask, ask_and_count, random_prompt
 from crashing import RESTARTS
 from gpus import ON_GPU
 from pooling_models import PoolingModel
+from processes import state_of
 from server import PATIENCE_S, PROGRAM, eventually, refusal, serve
 from tiny_adapters import TinyAdapter
 from tiny_model import TinyModel
@@ -127,6 +128,16 @@ def test_a_context_is_found_in_its_model(several, twin):
     assert http.get("/v1/contexts/doc?model=b").status_code == 404
 
 
+def test_the_operators_contexts_may_have_one_id_in_two_models(tiny_folder, twin_folder, tmp_path):
+    named, sizes = tmp_path / "contexts.json", {"a": 9, "b": 20}
+    entries = [{"id": "doc", "model": name, "prompt": PROMPT[:n]} for name, n in sizes.items()]
+    named.write_text(json.dumps(entries))
+    flags = ("--served-model-name", "a", "b", "--contexts", named)
+    with serve(tiny_folder, twin_folder, *flags) as server:
+        listed = server.http.get("/v1/contexts").json()["data"]
+        assert {one["model"]: one["tokens"] for one in listed} == sizes
+
+
 def test_an_adapter_is_loaded_for_one_model_under_a_name_that_no_other_has(several, twin):
     def load(model, name):
         return several.post("/v1/load_lora_adapter", model=model, lora_name=name, lora_path="one")
@@ -204,6 +215,7 @@ def test_each_model_outlives_its_own_worker(tiny_folder, twin_folder, tiny, twin
         for restarts, worker in enumerate(server.workers(), 1):
             # Frozen, it may be holding its turn when it dies.
             os.kill(worker, signal.SIGSTOP)
+            assert eventually(lambda frozen=worker: state_of(frozen) == "T")
             answers = [pool.submit(ask, server, model=one.model, **story) for one in (tiny, twin)]
             assert eventually(lambda: server.metric("vllm:num_requests_running"))
             os.kill(worker, signal.SIGKILL)
