@@ -101,20 +101,23 @@ loaded_devices load_devices(const serve_options& options, load_partner& partner,
   model_spec spec = read_spec(options, *files);
   const weight_sources weights = choose_weights({options.quantization, options.capacity.dtype},
                                                 *files, spec, device.is_accelerator());
-  const memory_divisions divisions = partner.divisions();
   const std::size_t adapter_bytes = partner.hear_of_files(place, weights.type());
   const auto read_tokenizer = [&] {
     return std::make_shared<const tokenizer>(files->read_tokenizer());
   };
-  const std::optional<draft_plan> draft =
-      plan_draft(options, {*files, spec, weights, read_tokenizer},
-                 {device.is_accelerator(), stock().memory.front()});
+  const std::optional<draft_plan> draft = plan_draft(
+      options, {*files, spec, weights, read_tokenizer},
+      {device.is_accelerator(), stock().memory.front()}, earlier ? earlier->draft_place : "");
   if (draft && draft->spec.draft_head) {
     spec.kept_states = draft->spec.draft_head->taps;
   }
-  const std::vector<rank_plan> plans = plan_ranks(
-      options, spec, weights, stock(), adapter_bytes, draft ? draft->load() : draft_load{},
-      device.is_accelerator() ? divisions.on_accelerator : divisions.on_host);
+  std::optional<memory_division> division;
+  if (!earlier) {
+    const memory_divisions both = partner.divisions();
+    division = device.is_accelerator() ? both.on_accelerator : both.on_host;
+  }
+  const std::vector<rank_plan> plans = plan_ranks(options, spec, weights, stock(), adapter_bytes,
+                                                  draft ? draft->load() : draft_load{}, division);
   partner.hear_that_it_fits();
   auto [model, room] = load_ranks(std::move(devices), plans, spec, parallel,
                                   open_draft_devices(draft, options, choice), partner,
@@ -126,7 +129,9 @@ loaded_devices load_devices(const serve_options& options, load_partner& partner,
     choice.explain();
     report_load({options, spec, plans, draft ? &*draft : nullptr, device, room, kv});
   }
-  return {std::move(model), {room, kv, arithmetic_of(spec, plans, kv, device, parallel.layout())}};
+  return {std::move(model),
+          {room, kv, arithmetic_of(spec, plans, kv, device, parallel.layout()),
+           draft ? draft->place : ""}};
 }
 
 }  // namespace troupe

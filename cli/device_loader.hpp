@@ -10,7 +10,8 @@ namespace troupe {
 struct device_facts {
   capacity room;
   kv_shape kv;
-  std::string arithmetic;  ///< See `served_model`.
+  std::string arithmetic;   ///< See `served_model`.
+  std::string draft_place;  ///< See `draft_plan`.
 };
 
 struct loaded_devices {
@@ -21,6 +22,7 @@ struct loaded_devices {
 /// What a worker has to keep of the one that it replaces.
 struct earlier_load {
   std::string place;
+  std::string draft_place;
   capacity room;
 };
 

@@ -113,14 +113,16 @@ decoder_shape shape_beside(const step_limits& target, capacity_options options,
   return shape;
 }
 
-draft_plan read_draft(const serve_options& options, const draft_target& target,
-                      bool is_accelerator) {
+draft_plan read_draft(const serve_options& options, const draft_target& target, bool is_accelerator,
+                      std::string place) {
   const speculation_options& wanted = options.speculation;
-  const auto own_files = wanted.has_model()
-                             ? open_model_files(locate_model(wanted.model, [](const auto&) {}))
-                             : nullptr;
+  if (wanted.has_model() && place.empty()) {
+    place = locate_model(wanted.model, [](const auto&) {});
+  }
+  const auto own_files = place.empty() ? nullptr : open_model_files(place);
   const model_files& files = own_files ? *own_files : target.files;
-  draft_plan plan{.method = wanted.method ? *wanted.method : method_of(files.read_config())};
+  draft_plan plan{.method = wanted.method ? *wanted.method : method_of(files.read_config()),
+                  .place = std::move(place)};
   if (plan.method == draft_method::draft_model) {
     plan.spec = read_small_model(files, target);
   } else {
@@ -142,7 +144,7 @@ draft_load draft_plan::load() const {
 }
 
 std::optional<draft_plan> plan_draft(const serve_options& options, const draft_target& target,
-                                     device_room device) {
+                                     device_room device, const std::string& known_place) {
   const speculation_options& wanted = options.speculation;
   if (!wanted.has_model() && wanted.method != draft_method::mtp) {
     return std::nullopt;
@@ -150,7 +152,7 @@ std::optional<draft_plan> plan_draft(const serve_options& options, const draft_t
   const decoder_shape targets = plan_shape(options.capacity, target.spec, rank_share(target.spec),
                                            target.weights.type(), device);
   try {
-    draft_plan plan = read_draft(options, target, device.is_accelerator);
+    draft_plan plan = read_draft(options, target, device.is_accelerator, known_place);
     plan.shape = shape_beside(targets.limits, options.capacity, plan, device);
     return plan;
   } catch (const error& cause) {

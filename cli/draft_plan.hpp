@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "cli/capacity.hpp"
@@ -22,6 +23,7 @@ struct draft_target {
 /// What the first rank of each replica is to have beside it.
 struct draft_plan {
   draft_method method = draft_method::draft_model;
+  std::string place;  ///< Of its files; empty if they are the target's.
   model_spec spec;
   weight_sources weights;               ///< Without the tables that it shares with the rank.
   decoder_shape shape;                  ///< All but the vocabulary.
@@ -30,9 +32,9 @@ struct draft_plan {
   draft_load load() const;
 };
 
-/// Finds or downloads the draft model or head, if the flags ask for one. Throws `error` if it does
-/// not fit the target.
+/// Finds or downloads the draft model or head, if the flags ask for one and its `known_place` is
+/// empty. Throws `error` if it does not fit the target.
 std::optional<draft_plan> plan_draft(const serve_options& options, const draft_target& target,
-                                     device_room device);
+                                     device_room device, const std::string& known_place);
 
 }  // namespace troupe

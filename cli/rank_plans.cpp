@@ -23,7 +23,8 @@ class rank_planner {
 public:
   rank_planner(const capacity_options& capacity, const model_spec& spec,
                const weight_sources* weights, const device_stock& devices,
-               std::size_t adapter_bytes = 0, draft_load draft = {}, memory_division division = {})
+               std::size_t adapter_bytes = 0, draft_load draft = {},
+               std::optional<memory_division> division = {})
       : capacity_(capacity),
         spec_(spec),
         weights_(weights),
@@ -66,12 +67,14 @@ private:
       const capacity_planner planner(
           capacity_, spec_, share, {own.type(), own.size_bytes() + adapter_bytes_},
           room_of(rank, parallel.ranks()), share.in_replica.index == 0 ? draft_ : draft_load{},
-          division_);
+          division_.value_or(memory_division{}));
       plans.push_back({share, std::move(own), planner, adapter_bytes_});
     }
-    // From the last, which has the most KV heads, so that an error gives the size that is needed.
-    std::for_each(plans.rbegin(), plans.rend(),
-                  [](const rank_plan& own) { own.planner.fit_estimate(); });
+    if (division_) {
+      // From the last, which has the most KV heads, so that an error gives the size that is needed.
+      std::for_each(plans.rbegin(), plans.rend(),
+                    [](const rank_plan& own) { own.planner.fit_estimate(); });
+    }
     return plans;
   }
 
@@ -121,7 +124,7 @@ private:
   const device_stock& devices_;
   std::size_t adapter_bytes_;
   draft_load draft_;
-  memory_division division_;
+  std::optional<memory_division> division_;
 };
 
 }  // namespace
@@ -129,7 +132,7 @@ private:
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
                                   const weight_sources& weights, const device_stock& devices,
                                   std::size_t adapter_bytes, draft_load draft,
-                                  memory_division division) {
+                                  std::optional<memory_division> division) {
   return rank_planner(options.capacity, spec, &weights, devices, adapter_bytes, draft, division)
       .plan_or_advise(options.parallel);
 }

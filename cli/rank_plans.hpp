@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cli/capacity.hpp"
@@ -23,11 +24,12 @@ struct device_stock {
 };
 
 /// What each rank is to load. Throws `error` if the devices or the model do not allow the layout,
-/// and names one that they do. The first rank of each replica also takes the `draft`.
+/// and names one that they do. The first rank of each replica also takes the `draft`. There is no
+/// `division` if the size of the cache is settled already.
 std::vector<rank_plan> plan_ranks(const serve_options& options, const model_spec& spec,
                                   const weight_sources& weights, const device_stock& devices,
                                   std::size_t adapter_bytes = 0, draft_load draft = {},
-                                  memory_division division = {});
+                                  std::optional<memory_division> division = memory_division{});
 
 /// The same refusals, as far as they need no weights.
 void check_layout(const serve_options& options, const model_spec& spec,

@@ -72,7 +72,7 @@ std::shared_ptr<page_table> request_side::make_page_table(int /*replica*/, int g
 }
 
 loaded_model request_side::join(loaded_devices devices) {
-  auto& [room, kv, arithmetic] = devices.facts;
+  auto& [room, kv, arithmetic, draft_place] = devices.facts;
   served_model description = describing_.get();
   description.images = std::move(images_);
   description.max_model_len = room.max_model_len;

@@ -16,9 +16,37 @@
 namespace troupe {
 namespace {
 
+namespace fs = std::filesystem;
+
 line_layout layout_of(const parallel_options& parallel) {
   return {parallel.replicas, parallel.tensor_ranks};
 }
+
+/// A model's files as the first worker found them, wherever a link to their folder leads later.
+class pinned_files {
+public:
+  pinned_files() = default;
+  /// A file keeps its name, by which its other parts are found.
+  explicit pinned_files(const fs::path& place)
+      : place_(fs::is_directory(place)
+                   ? fs::canonical(place)
+                   : fs::canonical(fs::absolute(place).parent_path()) / place.filename()),
+        stamp_(stamp_of_model(place_)) {}
+
+  const std::string& place() const { return place_; }
+
+  void check() const {
+    if (!place_.empty() && stamp_of_model(place_) != stamp_) {
+      throw error(
+          fmt::format("the model's files have changed since the start, in {}; restart the server",
+                      fs::path(place_).filename().string()));
+    }
+  }
+
+private:
+  std::string place_;
+  std::string stamp_;
+};
 
 /// Remembers what the first worker was told and found, for those that replace it.
 class briefing {
@@ -36,14 +64,17 @@ private:
   model_outline with_first(worker_process& worker, load_partner& partner) {
     wire_reader files = worker.converse(wire_writer(false, partner.divisions()), {});
     const time_point began = steady_clock::now();
-    files.read(place_);
-    stamp_ = stamp_of_model(place_);
-    adapter_bytes_ = partner.hear_of_files(place_, files.take<number_type>());
+    const auto place = files.take<std::string>();
+    model_ = pinned_files(place);
+    adapter_bytes_ = partner.hear_of_files(place, files.take<number_type>());
     worker.converse(wire_writer(adapter_bytes_), {});
     partner.hear_that_it_fits();
     vocabulary_ = partner.vocabulary();
     wire_reader loaded = worker.converse(wire_writer(vocabulary_), {});
-    loaded.read(facts_.room, facts_.kv, facts_.arithmetic);
+    loaded.read(facts_.room, facts_.kv, facts_.arithmetic, facts_.draft_place);
+    if (!facts_.draft_place.empty()) {
+      draft_ = pinned_files(facts_.draft_place);
+    }
     // The files may have left the page cache by then.
     patience_ = std::chrono::minutes(5) + 10 * (steady_clock::now() - began);
     return loaded.take<model_outline>();
@@ -51,12 +82,12 @@ private:
 
   model_outline with_successor(worker_process& worker) const {
     check_files();
-    worker.converse(wire_writer(true, place_, facts_.room), patience_);
+    worker.converse(wire_writer(true, model_.place(), draft_.place(), facts_.room), patience_);
     worker.converse(wire_writer(adapter_bytes_), patience_);
     wire_reader loaded = worker.converse(wire_writer(vocabulary_), patience_);
     check_files();
     device_facts found;
-    loaded.read(found.room, found.kv, found.arithmetic);
+    loaded.read(found.room, found.kv, found.arithmetic, found.draft_place);
     if (found.arithmetic != facts_.arithmetic) {
       throw error(fmt::format("it would compute with {} instead of {}; restart the server",
                               found.arithmetic, facts_.arithmetic));
@@ -65,14 +96,13 @@ private:
   }
 
   void check_files() const {
-    if (stamp_of_model(place_) != stamp_) {
-      throw error("the model's files have changed since the start; restart the server");
-    }
+    model_.check();
+    draft_.check();
   }
 
   load_partner* partner_;
-  std::string place_;
-  std::string stamp_;
+  pinned_files model_;
+  pinned_files draft_;
   std::size_t adapter_bytes_ = 0;
   int vocabulary_ = 0;
   device_facts facts_;
@@ -91,13 +121,13 @@ public:
       return std::nullopt;
     }
     earlier_load kept;
-    order.read(kept.place, kept.room);
+    order.read(kept.place, kept.draft_place, kept.room);
     return kept;
   }
 
   memory_divisions divisions() const override { return divisions_; }
 
-  std::size_t hear_of_files(const std::filesystem::path& place, number_type weight_type) override {
+  std::size_t hear_of_files(const fs::path& place, number_type weight_type) override {
     control_.send(wire_writer(error_info{}, place.string(), weight_type));
     return next().take<std::size_t>();
   }
@@ -146,8 +176,8 @@ std::optional<loaded_devices> load_for_server(const serve_options& options, line
     control.send(wire_writer(failure));
     return std::nullopt;
   }
-  const auto& [room, kv, arithmetic] = loaded->facts;
-  control.send(wire_writer(error_info{}, room, kv, arithmetic, outline_of(*loaded)));
+  const auto& [room, kv, arithmetic, draft_place] = loaded->facts;
+  control.send(wire_writer(error_info{}, room, kv, arithmetic, draft_place, outline_of(*loaded)));
   return loaded;
 }
 

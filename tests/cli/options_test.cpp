@@ -225,6 +225,19 @@ TEST_CASE("a layout that cannot fit is refused with the nearest that can") {
              mentions("; --tensor-parallel-size 1 --data-parallel-size 2 would work"));
 }
 
+TEST_CASE("a cache whose size is settled is not fitted to the free memory again") {
+  model_spec spec = small_spec();
+  spec.embedding_rows = 1024;
+  spec.max_positions = 1 << 24;
+  const serve_options options = parse({"--max-model-len", "16000000"});
+  weight_sources weights;
+  weights.layers.emplace_back().up.parts = {{.shape = {spec.feed_forward_size, spec.hidden_size}}};
+  const device_stock host{false, 1, {{1024 * mib, 4096 * mib}}};
+  CHECK_THAT(error_of([&] { plan_ranks(options, spec, weights, host); }),
+             mentions("a KV cache of"));
+  CHECK(plan_ranks(options, spec, weights, host, 0, {}, std::nullopt).size() == 1);
+}
+
 TEST_CASE("sliding layers lengthen the context, and never leave contexts less room") {
   const auto fit = [](std::vector<int> windows, const words& flags) {
     model_spec spec = small_spec();
