@@ -18,10 +18,13 @@
 #include "actors/stream_actor.hpp"
 #include "actors/supervisor.hpp"
 #include "actors/worker_actor.hpp"
+#include "base/log.hpp"
 #include "engine/adapter_registry.hpp"
 
 namespace troupe {
 namespace {
+
+constexpr std::chrono::seconds time_for_last_steps{10};
 
 struct system_config : caf::actor_system_config {
   system_config() {
@@ -91,10 +94,7 @@ public:
   ~runtime() override {
     supervisor_.reset();
     reviver_.reset();
-    // A worker that left in the middle of a round would keep the rest of its team waiting.
-    for (const replica& each : replicas_) {
-      try_to_ask<last_call>(each.scheduler, last_call{});
-    }
+    end_open_steps();
     // The other actors are linked to a scheduler, and the system's destructor waits for them all.
     for (const replica& each : replicas_) {
       caf::anon_send_exit(each.scheduler, caf::exit_reason::user_shutdown);
@@ -156,6 +156,19 @@ public:
 
 private:
   int replica_count() const { return static_cast<int>(model_.replicas.size()); }
+
+  /// A worker that left in the middle of a round would keep the rest of its team waiting.
+  void end_open_steps() {
+    const auto answers = std::async(std::launch::async, [this] {
+      for (const replica& each : replicas_) {
+        try_to_ask<last_call>(each.scheduler, last_call{});
+      }
+    });
+    if (model_.host && answers.wait_for(time_for_last_steps) == std::future_status::timeout) {
+      log_warning("a step is still running; killing the worker");
+      model_.host->abandon();
+    }
+  }
 
   void describe_adapters() {
     if (description_.adapters) {

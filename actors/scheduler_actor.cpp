@@ -60,7 +60,8 @@ public:
         [this](worker_loss& loss) {
           auto promise = make_response_promise<worker_loss>();
           letting_go_ = promise;
-          core_.lose_worker(std::move(loss));
+          const bool is_bystander = loss.replica >= 0 && loss.replica != replica_;
+          core_.lose_worker(std::move(loss), is_bystander);
           advance();
           return promise;
         },

@@ -97,7 +97,7 @@ TROUPE_FIELDS(deadline_check)
 TROUPE_FIELDS(admission, x.stream, x.sequences)
 TROUPE_FIELDS(withdrawal, x.sequences, x.commits)
 TROUPE_FIELDS(last_call)
-TROUPE_FIELDS(worker_loss, x.cause, x.is_doubtful)
+TROUPE_FIELDS(worker_loss, x.cause, x.is_doubtful, x.replica)
 TROUPE_FIELDS(worker_return)
 TROUPE_FIELDS(outage_news, x.failure)
 TROUPE_FIELDS(low_rank_update, x.layer, x.matrix, x.first_output, x.outputs, x.inputs, x.rank,

@@ -35,8 +35,8 @@ void supervisor::watch(const std::stop_token& stop) {
   while (std::optional<worker_loss> loss = host_.await_loss(stop)) {
     const time_point began = steady_clock::now();
     log_error(loss->cause + "; starting another");
-    // Another replica's step may have done it.
-    loss->is_doubtful |= replicas_.size() > 1;
+    // Any replica's step may have done it.
+    loss->is_doubtful |= replicas_.size() > 1 && loss->replica < 0;
     have_all_let_go(*loss);
     if (!bring_back(stop)) {
       return;

@@ -81,7 +81,8 @@ public:
   void finish_step(const step_result& result);
 
   /// Once its steps have come back, all sequences are paused, and the cache is emptied.
-  void lose_worker(worker_loss loss);
+  /// The steps of a bystander, whom another replica's failure has hit, are not blamed.
+  void lose_worker(worker_loss loss, bool is_bystander = false);
   /// Comes after `has_let_go`.
   void regain_worker() { outage_.reset(); }
 
@@ -110,6 +111,7 @@ private:
 
   struct outage {
     std::optional<worker_loss> loss;  ///< Until it has been dealt with.
+    bool is_bystander = false;
     bool has_failed_step = false;
     std::set<sequence_id> interrupted;
   };

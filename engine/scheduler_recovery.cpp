@@ -7,8 +7,10 @@
 
 namespace troupe {
 
-void scheduler::lose_worker(worker_loss loss) {
-  (outage_ ? *outage_ : outage_.emplace(outage{})).loss = std::move(loss);
+void scheduler::lose_worker(worker_loss loss, bool is_bystander) {
+  outage& now = outage_ ? *outage_ : outage_.emplace(outage{});
+  now.loss = std::move(loss);
+  now.is_bystander = is_bystander;
 }
 
 /// The worker leaves the sequences of a failed step out of the next, which may then seem to work.
@@ -42,7 +44,7 @@ void scheduler::wait_for_worker() {
     const outage now = std::exchange(*outage_, {});
     while (running_.size() > 0) {
       scheduled_sequence& sequence = **running_.begin();
-      if (now.interrupted.contains(sequence.spec.id)) {
+      if (!now.is_bystander && now.interrupted.contains(sequence.spec.id)) {
         blame(sequence, now);
       }
       preempt(sequence);

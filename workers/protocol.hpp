@@ -25,6 +25,10 @@ struct line_layout {
   int ranks() const { return replicas * ranks_each; }
   int of_rank(int rank) const { return 1 + rank; }
   int of_blocks(int replica) const { return 1 + ranks() + replica; }
+  /// Of any line but `control`.
+  int replica_on(int line) const {
+    return line < of_blocks(0) ? (line - of_rank(0)) / ranks_each : line - of_blocks(0);
+  }
   int lines() const { return of_blocks(replicas); }
   int of_page_table(int replica) const { return lines() + replica; }
   int descriptors() const { return of_page_table(replicas); }

@@ -20,6 +20,7 @@ public:
 
   placed_model start() {
     const model_outline outline = start_process({});
+    is_in_lockstep_ = outline.is_in_lockstep;
     placed_model model{.is_in_lockstep = outline.is_in_lockstep,
                        .is_on_accelerators = outline.is_on_accelerators};
     for (int replica = 0; replica < setup_.layout.replicas; ++replica) {
@@ -29,7 +30,12 @@ public:
   }
 
   std::optional<worker_loss> await_loss(std::stop_token stop) override {
-    return process_->await_loss(stop);
+    std::optional<worker_loss> loss = process_->await_loss(stop);
+    // Replicas that step together compute each other's tokens.
+    if (loss && is_in_lockstep_) {
+      loss->replica = -1;
+    }
+    return loss;
   }
 
   void start_anew(std::stop_token stop) override {
@@ -43,6 +49,8 @@ public:
       each->reconnect(process_);
     }
   }
+
+  void abandon() override { process_->give_up({"the server is stopping"}); }
 
   void reconnect(int rank) override { ranks_.at(rank)->reconnect(process_); }
 
@@ -85,6 +93,7 @@ private:
 
   worker_setup setup_;
   worker_briefing brief_;
+  bool is_in_lockstep_ = false;
   std::vector<descriptor> page_tables_;
   std::shared_ptr<worker_process> process_;
   // The model owns these.

@@ -50,7 +50,7 @@ bool remote_rank::is_done() {
   }
   const time_point now = steady_clock::now();
   link_.polled_since = link_.polled_since.value_or(now);
-  link_.process->check_patience(now - *link_.polled_since);
+  link_.process->check_patience(line_, now - *link_.polled_since);
   return false;
 }
 

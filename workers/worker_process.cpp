@@ -33,7 +33,7 @@ void throw_any_failure(wire_reader& reply) {
 }  // namespace
 
 worker_process::worker_process(const worker_setup& setup, std::span<const descriptor> page_tables)
-    : patience_(setup.patience) {
+    : layout_(setup.layout), patience_(setup.patience) {
   std::vector<descriptor> far_ends;
   std::vector<int> numbers;
   for (int index = 0; index < setup.layout.lines(); ++index) {
@@ -68,7 +68,8 @@ wire_reader worker_process::call(int line, const wire_writer& request) {
   try {
     return attempt(line, request);
   } catch (const error& failure) {
-    give_up({std::string("the device has failed: ") + failure.what()});
+    give_up({.cause = std::string("the device has failed: ") + failure.what(),
+             .replica = layout_.replica_on(line)});
     throw;
   }
 }
@@ -78,16 +79,17 @@ wire_reader worker_process::attempt(int line, const wire_writer& request) {
   std::chrono::seconds waited{};
   wire_reader reply = exchange(line, request, [&] {
     check_it_answers();
-    check_patience(++waited);
+    check_patience(line, ++waited);
   });
   throw_any_failure(reply);
   return reply;
 }
 
-void worker_process::check_patience(duration waited) {
+void worker_process::check_patience(int line, duration waited) {
   if (waited >= patience_) {
-    give_up({fmt::format("a step has not ended within {} s (--worker-timeout-seconds)",
-                         patience_.count())});
+    give_up({.cause = fmt::format("a step has not ended within {} s (--worker-timeout-seconds)",
+                                  patience_.count()),
+             .replica = layout_.replica_on(line)});
   }
 }
 

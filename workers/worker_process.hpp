@@ -36,7 +36,7 @@ public:
   wire_reader attempt(int line, const wire_writer& request);
 
   /// Gives it up if a step has taken so long.
-  void check_patience(duration waited);
+  void check_patience(int line, duration waited);
   /// Kills it. The first loss counts.
   void give_up(worker_loss loss);
 
@@ -50,6 +50,7 @@ private:
   void note_end(int status);
   void hang_up();
 
+  line_layout layout_;
   std::chrono::seconds patience_;
   std::vector<line> lines_;
   std::mutex control_;

@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,8 @@ from crashing import RESTARTS, replace_worker, signal_worker
 from exposition import scrape
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_emulator
 from processes import state_of
-from server import ONE_PROCESS, eventually, serve
+from server import ONE_PROCESS, PATIENCE_S, eventually, serve
+from stalls import runs
 from tiny_adapters import TinyAdapter
 from tiny_model import TinyModel
 
@@ -163,12 +165,25 @@ def test_a_worker_that_cannot_start_turns_health_red_until_one_can(tiny_folder, 
         assert ask(server, [1, 2, 3]) == expected
 
 
-def test_other_weights_never_take_the_place_of_the_first(tiny_folder, tmp_path):
-    folder = shutil.copytree(tiny_folder, tmp_path / "model")
-    with serve(folder) as server:
-        TinyModel(seed=1).write(folder)
+@pytest.mark.parametrize("changed", ["model", "draft"])
+def test_other_weights_never_take_the_place_of_the_first(changed, tmp_path):
+    model, draft = (TinyModel().write(tmp_path / name) for name in ("model", "draft"))
+    with serve(model, "--speculative-config", json.dumps({"model": str(draft)})) as server:
+        TinyModel(seed=1).write(tmp_path / changed)
         signal_worker(server)
-        assert eventually(lambda: "files have changed" in server.http.get("/health").text)
+        complaint = f"files have changed since the start, in {changed};"
+        assert eventually(lambda: complaint in server.http.get("/health").text)
+
+
+def test_a_link_that_is_moved_to_the_next_model_leaves_the_first_in_use(tiny_folder, tmp_path):
+    link = tmp_path / "current"
+    link.symlink_to(tiny_folder)
+    with serve(link, "--speculative-config", json.dumps({"model": str(link)})) as server:
+        expected = ask(server, [1, 2, 3])
+        link.unlink()
+        link.symlink_to(tmp_path / "not yet there")
+        replace_worker(server)
+        assert ask(server, [1, 2, 3]) == expected
 
 
 def test_a_request_that_crashes_the_worker_twice_fails(tiny_folder):
@@ -215,6 +230,28 @@ def test_a_cuda_error_costs_no_stream(tiny_folder, tmp_path, flags, trouble):
         assert eventually(lambda: server.metric(RESTARTS) == 1)
 
 
+@needs_emulator
+def test_a_replicas_errors_end_its_request_the_second_time_and_spare_the_others(tmp_path):
+    trigger = tmp_path / "trigger"
+    folder = TinyModel(context=50_000).write(tmp_path / "model")
+    env = emulated(fail_device=1, fail_when=trigger)
+    with ThreadPoolExecutor(2) as pool, serve(folder, *ON_GPU, "-dp", 2, env=env) as server:
+        body = {"max_tokens": 10_000, "ignore_eos": True}
+        post = partial(server.http.post, "/v1/completions", headers={"X-Request-Id": "both"})
+        # Each goes to the replica with less to do.
+        requests = [pool.submit(post, json=body | {"prompt": [token]}) for token in (1, 2)]
+        assert eventually(lambda: server.metric("vllm:num_requests_running") == 2)
+        for restarts in (1, 2):
+            trigger.unlink(missing_ok=True)
+            trigger.symlink_to(f"/proc/{server.workers()[0]}")
+            assert eventually(lambda count=restarts: server.metric(RESTARTS) == count)
+        assert eventually(lambda: any(request.done() for request in requests))
+        server.http.post("/v1/requests/both/cancel").raise_for_status()
+        ends = {request.result().json()["error"]["code"] for request in requests}
+        assert ends == {"internal_error", "cancelled"}
+        assert server.log().count("keeps bringing the worker down") == 1
+
+
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_a_worker_never_outlives_its_server(tiny_folder, is_frozen):
     with pytest.raises(AssertionError, match="exited with -9"), serve(tiny_folder) as server:
@@ -251,3 +288,24 @@ def test_a_worker_needs_no_config_or_key_file_and_shows_no_secret(tiny_folder, t
         for part in ("cmdline", "environ"):
             shown = Path(f"/proc/{server.workers()[0]}/{part}").read_bytes()
             assert not re.search(rb"filed-secret|typed-secret|a-secret-of-some-length", shown)
+
+
+@VARIANT
+@needs_emulated_nccl
+def test_a_step_that_hangs_does_not_hold_up_the_exit(tiny_folder, tmp_path):
+    trigger = tmp_path / "trigger"
+
+    def stop_under_a_step():
+        trigger.unlink(missing_ok=True)
+        flags = (*ON_GPU, "-tp", 2, *PATIENT)
+        with serve(tiny_folder, *flags, env=emulated(hang_when=trigger)) as server:
+            trigger.touch()
+            with server.stream(prompt=[1, 2]) as chunks:
+                assert eventually(lambda: server.metric("vllm:num_requests_running"))
+                server.process.send_signal(signal.SIGINT)
+                assert server.process.wait(PATIENCE_S) == 0
+                assert next(chunks)["error"]["code"] == "unavailable"
+            return server.log()
+
+    # The signal may overtake the step.
+    assert any("killing the worker" in log for log in runs(stop_under_a_step))
