@@ -39,6 +39,8 @@ troupe_tests(model)
 troupe_tests(cache)
 troupe_tests(engine)
 troupe_tests(cpu troupe_selftest)
+# The longest start first, also where ctest has no earlier run to go by.
+set_tests_properties(engine cpu PROPERTIES COST 100)
 # These plant faults for the checks to find. The checks themselves run in cpu/ and gpu/ too.
 if(NOT TROUPE_SANITIZE)
   troupe_tests(selftest)

@@ -36,7 +36,11 @@ NO_DRAFTS = ("--speculative-config", '{"method": "none"}')
 # For tests of what happens without a worker that can be replaced.
 ONE_PROCESS = ("--distributed-executor-backend", "uni")
 
-POLLER = httpx.Client(trust_env=False, headers={"Connection": "close"})
+# Each client would otherwise load all certificates, which takes longer than a server's start.
+TLS = httpx.create_ssl_context(trust_env=False)
+POLLER = httpx.Client(
+    timeout=PATIENCE_S, trust_env=False, verify=TLS, headers={"Connection": "close"}
+)
 PORT_HOLDERS: list[socket.socket] = []
 
 
@@ -47,7 +51,7 @@ class Server:
         self.process = process
         self.port = port
         self.url = f"http://127.0.0.1:{port}"
-        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE_S, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE_S, trust_env=False, verify=TLS)
         self.model = ""
         self._log_path = log_path
 
@@ -131,7 +135,8 @@ def free_port() -> int:
 
 
 def environment(changes: Environment | None) -> dict[str, str]:
-    merged = {**os.environ, **(changes or {})}
+    # UBSan's findings are SIGILL, for which a worker would be replaced without a report.
+    merged = {"ASAN_OPTIONS": "handle_sigill=1", **os.environ, **(changes or {})}
     return {name: value for name, value in merged.items() if value is not None}
 
 
