@@ -15,8 +15,6 @@ from mock_openai import MockOpenAI, mock_openai  # noqa: E402
 from server import Environment, Server, free_port, serve  # noqa: E402
 from tiny_model import TinyModel  # noqa: E402
 
-MEASUREMENTS = pytest.StashKey[list[str]]()
-
 
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
@@ -84,12 +82,13 @@ def mock() -> Iterator[MockOpenAI]:
 @pytest.fixture
 def report(request: pytest.FixtureRequest) -> Callable[[str], None]:
     """Adds a line to the measurements that are printed after the run."""
-    lines = request.config.stash.setdefault(MEASUREMENTS, [])
-    return lines.append
+    # A test's properties are what reaches the summary from another process.
+    return lambda line: request.node.user_properties.append(("measurement", line))
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    if lines := terminalreporter.config.stash.get(MEASUREMENTS, []):
+    results = [*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")]
+    if lines := [line for result in results for _, line in result.user_properties]:
         terminalreporter.section("measurements")
         for line in lines:
             terminalreporter.line(line)
