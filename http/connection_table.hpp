@@ -9,7 +9,7 @@ namespace troupe {
 
 /// Bounds the connections of a server. One is busy while it has a request that was admitted. Some
 /// more are let in than may be busy, and room is made by dropping the one that has been idle for
-/// longest, so a newcomer always gets an answer. It lives on the I/O thread.
+/// longest, so idle ones cannot shut a newcomer out. It lives on the I/O thread.
 class connection_table {
 public:
   /// One connection's entry, which begins as idle.
