@@ -68,6 +68,8 @@ public:
     }
   }
 
+  void write_as_it_is(std::string line) { lost_lines += writer_.write(std::move(line)) ? 0 : 1; }
+
   void flush() {
     const std::scoped_lock lock(mutex_);
     if (writer_.flush(time_to_flush)) {
@@ -113,8 +115,9 @@ private:
 };
 
 log_output& output() {
-  static log_output shared;
-  return shared;
+  // Never destroyed, since its thread may be stuck in a write that the exit must not wait for.
+  static auto* const shared = new log_output;
+  return *shared;
 }
 
 }  // namespace
@@ -130,6 +133,14 @@ const log_options& log_settings() {
 void log_line(log_level level, std::string_view message, std::span<const log_field> fields) {
   if (level >= settings.level) {
     output().write(level, message, fields);
+  }
+}
+
+void log_cause_of_exit(std::string_view cause) {
+  if (settings.format == log_format::json_lines) {
+    log_error(cause);
+  } else {
+    output().write_as_it_is(fmt::format("troupe: {}\n", printable(cause)));
   }
 }
 

@@ -28,6 +28,9 @@ struct log_field {
 /// Writes one line to stderr. The fields are members of its JSON object, or follow as NAME=VALUE.
 void log_line(log_level level, std::string_view message, std::span<const log_field> fields = {});
 
+/// In a log of text, it has the program's name in place of a time and a level.
+void log_cause_of_exit(std::string_view cause);
+
 /// For a line that its writer had no room for. A later warning counts it.
 void count_lost_log_line();
 

@@ -2,7 +2,6 @@
 #include <optional>
 
 #include "base/failure_of.hpp"
-#include "base/log.hpp"
 #include "base/structured_log.hpp"
 #include "cli/command_line.hpp"
 #include "cli/model_options.hpp"
@@ -10,15 +9,6 @@
 #include "cli/worker_briefing.hpp"
 
 namespace {
-
-int fail(const std::string& cause) {
-  if (troupe::log_settings().format == troupe::log_format::json_lines) {
-    troupe::log_error(cause);
-  } else {
-    std::fprintf(stderr, "troupe: %s\n", troupe::printable(cause).c_str());
-  }
-  return 1;
-}
 
 int run(int argc, char** argv) {
   if (const std::optional<troupe::child_command> child = troupe::become_child()) {
@@ -46,7 +36,9 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   std::optional<int> status;
   const troupe::error_info failure = troupe::failure_of([&] { status = run(argc, argv); });
-  const int exit_status = status ? *status : fail(failure.message);
+  if (!status) {
+    troupe::log_cause_of_exit(failure.message);
+  }
   troupe::flush_log();
-  return exit_status;
+  return status.value_or(1);
 }
