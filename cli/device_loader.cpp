@@ -93,10 +93,11 @@ loaded_devices load_devices(const serve_options& options, load_partner& partner,
 
   const auto stock = [&] { return take_stock(devices, choice.most_ranks()); };
   const std::filesystem::path place =
-      earlier ? std::filesystem::path(earlier->place)
-              : locate_model(options.model, [&, at_hand = stock()](const auto& small_files) {
-                  check_layout(options, check_support(options, small_files), at_hand);
-                });
+      earlier
+          ? std::filesystem::path(earlier->place)
+          : past_links(locate_model(options.model, [&, at_hand = stock()](const auto& small_files) {
+              check_layout(options, check_support(options, small_files), at_hand);
+            }));
   const auto files = open_model_files(place);
   model_spec spec = read_spec(options, *files);
   const weight_sources weights = choose_weights({options.quantization, options.capacity.dtype},

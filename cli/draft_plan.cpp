@@ -117,7 +117,7 @@ draft_plan read_draft(const serve_options& options, const draft_target& target, 
                       std::string place) {
   const speculation_options& wanted = options.speculation;
   if (wanted.has_model() && place.empty()) {
-    place = locate_model(wanted.model, [](const auto&) {});
+    place = past_links(locate_model(wanted.model, [](const auto&) {}));
   }
   const auto own_files = place.empty() ? nullptr : open_model_files(place);
   const model_files& files = own_files ? *own_files : target.files;

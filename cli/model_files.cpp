@@ -50,6 +50,13 @@ private:
 
 }  // namespace
 
+fs::path past_links(const fs::path& place) {
+  // A file keeps its name, by which its other parts are found.
+  return fs::is_directory(place)
+             ? fs::canonical(place)
+             : fs::canonical(fs::absolute(place).parent_path()) / place.filename();
+}
+
 std::unique_ptr<model_files> open_model_files(const fs::path& place) {
   return fs::is_directory(place) ? std::make_unique<files_in_folder>(place)
                                  : open_gguf_files(place);

@@ -41,6 +41,9 @@ public:
   virtual std::optional<std::filesystem::path> folder() const = 0;
 };
 
+/// The same place by a path that stays true when a link to its folder is moved.
+std::filesystem::path past_links(const std::filesystem::path& place);
+
 /// `place` is what `locate_model` returns.
 std::unique_ptr<model_files> open_model_files(const std::filesystem::path& place);
 

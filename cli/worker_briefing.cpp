@@ -22,21 +22,16 @@ line_layout layout_of(const parallel_options& parallel) {
   return {parallel.replicas, parallel.tensor_ranks};
 }
 
-/// A model's files as the first worker found them, wherever a link to their folder leads later.
-class pinned_files {
+/// A model's files as the first worker found them. An empty place has none.
+class stamped_files {
 public:
-  pinned_files() = default;
-  /// A file keeps its name, by which its other parts are found.
-  explicit pinned_files(const fs::path& place)
-      : place_(fs::is_directory(place)
-                   ? fs::canonical(place)
-                   : fs::canonical(fs::absolute(place).parent_path()) / place.filename()),
-        stamp_(stamp_of_model(place_)) {}
+  stamped_files() = default;
+  explicit stamped_files(std::string place) : place_(std::move(place)), stamp_(stamp()) {}
 
   const std::string& place() const { return place_; }
 
   void check() const {
-    if (!place_.empty() && stamp_of_model(place_) != stamp_) {
+    if (stamp() != stamp_) {
       throw error(
           fmt::format("the model's files have changed since the start, in {}; restart the server",
                       fs::path(place_).filename().string()));
@@ -44,6 +39,8 @@ public:
   }
 
 private:
+  std::string stamp() const { return place_.empty() ? "" : stamp_of_model(place_); }
+
   std::string place_;
   std::string stamp_;
 };
@@ -64,17 +61,14 @@ private:
   model_outline with_first(worker_process& worker, load_partner& partner) {
     wire_reader files = worker.converse(wire_writer(false, partner.divisions()), {});
     const time_point began = steady_clock::now();
-    const auto place = files.take<std::string>();
-    model_ = pinned_files(place);
-    adapter_bytes_ = partner.hear_of_files(place, files.take<number_type>());
+    model_ = stamped_files(files.take<std::string>());
+    adapter_bytes_ = partner.hear_of_files(model_.place(), files.take<number_type>());
     worker.converse(wire_writer(adapter_bytes_), {});
     partner.hear_that_it_fits();
     vocabulary_ = partner.vocabulary();
     wire_reader loaded = worker.converse(wire_writer(vocabulary_), {});
     loaded.read(facts_.room, facts_.kv, facts_.arithmetic, facts_.draft_place);
-    if (!facts_.draft_place.empty()) {
-      draft_ = pinned_files(facts_.draft_place);
-    }
+    draft_ = stamped_files(facts_.draft_place);
     // The files may have left the page cache by then.
     patience_ = std::chrono::minutes(5) + 10 * (steady_clock::now() - began);
     return loaded.take<model_outline>();
@@ -101,8 +95,8 @@ private:
   }
 
   load_partner* partner_;
-  pinned_files model_;
-  pinned_files draft_;
+  stamped_files model_;
+  stamped_files draft_;
   std::size_t adapter_bytes_ = 0;
   int vocabulary_ = 0;
   device_facts facts_;

@@ -182,6 +182,7 @@ def test_a_link_that_is_moved_to_the_next_model_leaves_the_first_in_use(tiny_fol
         expected = ask(server, [1, 2, 3])
         link.unlink()
         link.symlink_to(tmp_path / "not yet there")
+        assert imported(server, export(server, new_context(server, prompt=[1, 2, 3])))
         replace_worker(server)
         assert ask(server, [1, 2, 3]) == expected
 
