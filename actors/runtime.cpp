@@ -24,7 +24,8 @@
 namespace troupe {
 namespace {
 
-constexpr std::chrono::seconds time_for_last_steps{10};
+/// With the tiers and the log, a stop stays within the 15 s that the packages allow for it.
+constexpr std::chrono::seconds time_for_last_steps{7};
 
 struct system_config : caf::actor_system_config {
   system_config() {
@@ -159,7 +160,7 @@ private:
 
   /// A worker that left in the middle of a round would keep the rest of its team waiting.
   void end_open_steps() {
-    const auto answers = std::async(std::launch::async, [this] {
+    const auto answers = std::async([this] {
       for (const replica& each : replicas_) {
         try_to_ask<last_call>(each.scheduler, last_call{});
       }
@@ -168,6 +169,7 @@ private:
       log_warning("a step is still running; killing the worker");
       model_.host->abandon();
     }
+    answers.wait();
   }
 
   void describe_adapters() {

@@ -76,6 +76,8 @@ bool supervisor::bring_back(const std::stop_token& stop) {
 
 void supervisor::start_anew(const std::stop_token& stop) {
   host_.start_anew(stop);
+  // The new worker may hang while it loads the adapters.
+  const std::stop_callback on_stop(stop, [this] { host_.abandon(); });
   // An import may have written to a worker that started, but was given up.
   have_all_let_go({});
   for (const replica& each : replicas_) {

@@ -11,7 +11,7 @@ namespace {
 
 /// A thread that does nothing else answers, so only a frozen process takes so long.
 constexpr std::chrono::seconds longest_silence{10};
-constexpr std::chrono::seconds time_to_exit{10};
+constexpr std::chrono::seconds time_to_exit{7};
 
 worker_loss loss_of(int status) {
   if (WIFEXITED(status)) {
