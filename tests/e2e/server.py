@@ -135,8 +135,9 @@ def free_port() -> int:
 
 
 def environment(changes: Environment | None) -> dict[str, str]:
+    merged = {**os.environ, **(changes or {})}
     # UBSan's findings are SIGILL, for which a worker would be replaced without a report.
-    merged = {"ASAN_OPTIONS": "handle_sigill=1", **os.environ, **(changes or {})}
+    merged["ASAN_OPTIONS"] = f"{merged.get('ASAN_OPTIONS') or ''}:handle_sigill=1"
     return {name: value for name, value in merged.items() if value is not None}
 
 

@@ -56,6 +56,19 @@ TEST_CASE("a request whose drafts keep crashing the worker is given up, though n
   CHECK(rig.plans.empty());
 }
 
+TEST_CASE("another replica's failures do not count against a request") {
+  scheduler_bench rig{.limits = drafting_limits(/*outlives_workers=*/true), .time_per_token = 50ms};
+  admit_to_failing_head(rig);
+  for (int losses = 0; losses < 7; ++losses) {
+    rig.core.lose_worker({.cause = "failed", .replica = 1}, /*is_bystander=*/true);
+    CHECK(rig.step() > 0);
+    rig.runner.start_anew();
+    rig.core.regain_worker();
+    rig.settle();
+  }
+  CHECK(rig.culprits.empty());
+}
+
 TEST_CASE("after a draft has failed, a request waits only for a worker that will be replaced") {
   const bool outlives_workers = GENERATE(true, false);
   scheduler_bench rig{.limits = drafting_limits(outlives_workers), .time_per_token = 50ms};
