@@ -30,10 +30,9 @@ if(TROUPE_SANITIZE)
   if(TROUPE_SANITIZE MATCHES undefined AND NOT TROUPE_FUZZERS)
     # The tables behind UBSan's messages take 170 MB, which every start and every leak check walks.
     # A finding is SIGILL instead, whose stack AddressSanitizer prints under handle_sigill=1.
-    troupe_cxx_options(-Og -fsanitize-undefined-trap-on-error)
-    # Its forced inlining fails under -Og.
-    set_source_files_properties(model/fingerprint.cpp PROPERTIES
-      COMPILE_DEFINITIONS XXH_NO_INLINE_HINTS=1)
+    troupe_cxx_options(-fsanitize-undefined-trap-on-error)
+    # Under -Og, g++ 12 warns about its own std::stop_source, and fails xxHash's forced inlining.
+    troupe_cxx_options(-Og -Wno-maybe-uninitialized -DXXH_NO_INLINE_HINTS=1)
   endif()
   # Relocating the sanitizers' tables would be most of the time that a program takes to start.
   string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
