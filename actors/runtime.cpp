@@ -113,7 +113,8 @@ public:
     describe_adapters();
     if (model_.host) {
       reviver_.emplace(*this, replicas_);
-      supervisor_.emplace(*model_.host, replicas_, metrics_, [this] { reviver_->look_again(); });
+      supervisor_.emplace(description_.names.front(), *model_.host, replicas_, metrics_,
+                          [this] { reviver_->look_again(); });
     }
   }
 

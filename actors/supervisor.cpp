@@ -6,7 +6,6 @@
 #include <condition_variable>
 
 #include "actors/blocking_request.hpp"
-#include "base/log.hpp"
 
 namespace troupe {
 namespace {
@@ -23,9 +22,10 @@ void pause(duration time, const std::stop_token& stop) {
 
 }  // namespace
 
-supervisor::supervisor(worker_host& host, const replica_list& replicas, metrics& into,
-                       std::function<void()> on_return)
-    : host_(host),
+supervisor::supervisor(std::string model_name, worker_host& host, const replica_list& replicas,
+                       metrics& into, std::function<void()> on_return)
+    : model_name_(std::move(model_name)),
+      host_(host),
       replicas_(replicas),
       metrics_(into),
       on_return_(std::move(on_return)),
@@ -34,7 +34,7 @@ supervisor::supervisor(worker_host& host, const replica_list& replicas, metrics&
 void supervisor::watch(const std::stop_token& stop) {
   while (std::optional<worker_loss> loss = host_.await_loss(stop)) {
     const time_point began = steady_clock::now();
-    log_error(loss->cause + "; starting another");
+    report(log_level::error, loss->cause + "; starting another");
     // Any replica's step may have done it.
     loss->is_doubtful |= replicas_.size() > 1 && loss->replica < 0;
     have_all_let_go(*loss);
@@ -44,8 +44,8 @@ void supervisor::watch(const std::stop_token& stop) {
     set_fault({});
     announce({});
     metrics_.record_worker_restart();
-    log_info(
-        fmt::format("the worker is back after {:.2f} s", to_seconds(steady_clock::now() - began)));
+    report(log_level::info, fmt::format("the worker is back after {:.2f} s",
+                                        to_seconds(steady_clock::now() - began)));
     on_return_();
   }
 }
@@ -62,7 +62,7 @@ bool supervisor::bring_back(const std::stop_token& stop) {
         break;
       }
       const std::string fault = fmt::format("the worker cannot start: {}", failure.what());
-      log_error(fmt::format("{}; trying again in {} s", fault, delay.count()));
+      report(log_level::error, fmt::format("{}; trying again in {} s", fault, delay.count()));
       set_fault(fault);
       if (starts == starts_awaited) {
         announce({{error_kind::unavailable, fault}});
@@ -91,6 +91,11 @@ void supervisor::have_all_let_go(const worker_loss& loss) {
   for (const replica& each : replicas_) {
     try_to_ask<worker_loss>(each.scheduler, loss);
   }
+}
+
+void supervisor::report(log_level level, std::string_view message) const {
+  const log_field model{"model", model_name_};
+  log_line(level, message, {&model, 1});
 }
 
 void supervisor::set_fault(const std::string& fault) {

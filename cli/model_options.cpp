@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 #include <utility>
 
@@ -52,6 +53,13 @@ void check_models(const serve_options& options) {
   }
   if (std::ranges::count(options.models, "") > 0) {
     throw error("one of the models is given as an empty word");
+  }
+  for (const std::string& model : options.models) {
+    if (std::error_code unseen;
+        (model == "true" || model == "false") && !std::filesystem::exists(model, unseen)) {
+      throw error(fmt::format(
+          "'{}' is no model, and a switch takes no value; see --help for its opposite", model));
+    }
   }
   if (options.served_names.size() != count) {
     throw error(fmt::format(

@@ -223,6 +223,8 @@ def test_each_model_outlives_its_own_worker(tiny_folder, twin_folder, tiny, twin
             # A restart is counted only after its streams have been told to go on.
             assert eventually(lambda count=restarts: server.metric(RESTARTS) == count)
         assert restarts == 2
+        killed = re.findall(r"was killed.* model=(.*)", server.log())
+        assert sorted(killed) == sorted([tiny.model, twin.model])
 
 
 def test_the_caches_of_all_models_have_to_fit_together(tiny_folder, twin_folder):
@@ -237,3 +239,7 @@ def test_the_clients_pass_over_a_model_that_only_pools(tiny_folder, tmp_path):
         words += ["--random-input-len", "4", "--random-output-len", "2"]
         subprocess.run(words, check=True, capture_output=True, timeout=PATIENCE_S)
         assert server.metric("vllm:generation_tokens_total") > 0
+
+
+def test_a_switchs_value_is_not_taken_for_a_model(tiny_folder):
+    assert "a switch takes no value" in refusal(tiny_folder, "--enable-prefix-caching", "false")
