@@ -18,6 +18,7 @@ import choices
 import embeddings
 import footprint
 import llama_cpp
+import paired_servers
 import perplexity
 import redis_server
 import reuse
@@ -28,7 +29,6 @@ from servers import Command, Server, running
 from workloads import WORKLOADS, warm_up
 
 TROUPE = os.environ.get("TROUPE") or Path(__file__).resolve().parents[1] / "build/release/troupe"
-VARIANT_WORKLOADS = ["prefill", "decode"]
 
 Medians = dict[str, float]  # By server.
 Figure = TypeVar("Figure", float, chats.Outcome)
@@ -158,14 +158,8 @@ def print_races(results: dict[str, Medians]) -> None:
 
 
 def print_variant(title: str, commands: dict[str, Command], rounds: int) -> None:
-    """Sets the second of two ways to run Troupe against the first."""
-    rows = []
-    for workload in VARIANT_WORKLOADS:
-        one, two = race(workload, commands, rounds).values()
-        rows.append(
-            [WORKLOADS[workload].description, f"{one:,.1f}", f"{two:,.1f}", f"{two / one:.1%}"]
-        )
-    print_table([f"`{title}`", *commands, "share"], rows)
+    first, second = commands.values()
+    print_table([f"`{title}`", *commands, "share"], paired_servers.measure(first, second, rounds))
 
 
 def print_perplexities(checkpoint: Path, args: argparse.Namespace) -> None:
