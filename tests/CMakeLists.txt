@@ -1,6 +1,6 @@
 find_package(Catch2 REQUIRED)
 
-# Tests spend their time in the libraries, so optimizing them would only slow the build.
+# Most tests spend their time in the libraries, so optimizing them would only slow the build.
 add_compile_options(-O0)
 
 if(Catch2_VERSION VERSION_LESS 3)
@@ -38,6 +38,9 @@ troupe_tests(image)
 troupe_tests(model)
 troupe_tests(cache)
 troupe_tests(engine)
+# Unlike other tests, the simulation spends its time in its own code.
+set_source_files_properties(engine/simulation.cpp engine/simulated_client.cpp PROPERTIES
+  COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 troupe_tests(cpu troupe_selftest)
 # The longest start first, also where ctest has no earlier run to go by.
 set_tests_properties(engine cpu PROPERTIES COST 100)
