@@ -19,8 +19,10 @@ def metric(url: str, name: str) -> float:
     return sum(map(float, re.findall(pattern, POLLER.get(f"{url}/metrics").text, re.MULTILINE)))
 
 
-def wait_until_busy(url: str) -> None:
-    assert eventually(lambda: metric(url, "vllm:num_requests_running") > 0, 30), f"{url} is idle"
+def wait_until_busy(*urls: str) -> None:
+    """Any one of the servers will do."""
+    running = "vllm:num_requests_running"
+    assert eventually(lambda: any(metric(url, running) for url in urls), 30), f"{urls} are idle"
 
 
 class Clients:

@@ -165,7 +165,8 @@ def test_the_router_follows_a_rolling_update_and_no_request_fails(plane, tmp_pat
             for pod in old:
                 new.append(node.start("troupe"))
                 node.delete(pod)
-            wait_until_busy(new[0].url)
+            # The router may keep prompts that begin alike on one server.
+            wait_until_busy(*(pod.url for pod in new))
         assert not clients.failures
         assert any(metric(pod.url, "vllm:external_prefix_cache_hits_total") for pod in new)
         print(f"measured: {len(clients.answered)} answers during the update")
