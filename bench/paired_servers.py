@@ -26,9 +26,10 @@ def measure_round(first: Command, second: Command, random: Random) -> list[list[
         warm_up(two, random)
 
         def pair(speed: Speed, number: int) -> Pair:
-            order = [one, two] if number % 2 else [two, one]
-            figures = {id(server): speed.measure(server, random) for server in order}
-            return figures[id(one)], figures[id(two)]
+            if number % 2:
+                return speed.measure(one, random), speed.measure(two, random)
+            of_two = speed.measure(two, random)
+            return speed.measure(one, random), of_two
 
         return [[pair(speed, number) for number in range(PAIRS_PER_ROUND)] for speed in SPEEDS]
 

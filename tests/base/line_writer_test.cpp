@@ -7,6 +7,7 @@
 #include <array>
 #include <thread>
 
+#include "base/descriptor.hpp"
 #include "tests/support/catch.hpp"
 
 namespace troupe {
@@ -14,31 +15,29 @@ namespace {
 
 using namespace std::chrono_literals;
 
+std::array<descriptor, 2> open_pipe() {
+  std::array<int, 2> ends{};
+  REQUIRE(pipe2(ends.data(), O_CLOEXEC) == 0);
+  return {descriptor(ends[0]), descriptor(ends[1])};
+}
+
 class test_pipe {
 public:
-  test_pipe() { REQUIRE(pipe2(ends_.data(), O_CLOEXEC) == 0); }
-  test_pipe(const test_pipe&) = delete;
-  test_pipe& operator=(const test_pipe&) = delete;
-  ~test_pipe() {
-    close(ends_[0]);
-    close(ends_[1]);
-  }
-
-  int input() const { return ends_[1]; }
+  int input() const { return ends_[1].number(); }
 
   /// Fewer, if none comes for so long.
   std::string take(std::size_t bytes, std::chrono::milliseconds patience = 60s) const {
     std::string taken(bytes, '\0');
     std::size_t done = 0;
-    pollfd ready{.fd = ends_[0], .events = POLLIN};
+    pollfd ready{.fd = ends_[0].number(), .events = POLLIN};
     while (done < bytes && poll(&ready, 1, static_cast<int>(patience.count())) > 0) {
-      done += read(ends_[0], &taken[done], bytes - done);
+      done += read(ready.fd, &taken[done], bytes - done);
     }
     return taken.substr(0, done);
   }
 
 private:
-  std::array<int, 2> ends_{};
+  std::array<descriptor, 2> ends_ = open_pipe();
 };
 
 TEST_CASE("a line is out when its call returns, if the reader has room") {

@@ -14,7 +14,7 @@ import pytest
 
 from asking import ask, ask_and_count, random_prompt
 from contexts import export, imported, new_context
-from crashing import RESTARTS, replace_worker, signal_worker
+from crashing import RESTARTS, replace_worker, signal_worker, trigger_for_this_worker
 from exposition import scrape
 from gpus import ON_GPU, PATIENT, emulated, needs_emulated_nccl, needs_emulator
 from processes import state_of
@@ -224,8 +224,7 @@ def test_a_cuda_error_costs_no_stream(tiny_folder, tmp_path, flags, trouble):
     trigger = tmp_path / "trigger"
     with serve(tiny_folder, *ON_GPU, *flags, env=emulated(**{trouble: trigger})) as server:
         expected = tell(server, max_tokens=20)
-        # The file exists for as long as this worker does, so the next one finds a sound device.
-        trigger.symlink_to(f"/proc/{server.workers()[0]}")
+        trigger_for_this_worker(server, trigger)
         assert tell(server, max_tokens=20) == expected
         assert "the device has failed" in server.log()
         assert eventually(lambda: server.metric(RESTARTS) == 1)
@@ -243,8 +242,7 @@ def test_a_replicas_errors_end_its_request_the_second_time_and_spare_the_others(
         requests = [pool.submit(post, json=body | {"prompt": [token]}) for token in (1, 2)]
         assert eventually(lambda: server.metric("vllm:num_requests_running") == 2)
         for restarts in (1, 2):
-            trigger.unlink(missing_ok=True)
-            trigger.symlink_to(f"/proc/{server.workers()[0]}")
+            trigger_for_this_worker(server, trigger)
             assert eventually(lambda count=restarts: server.metric(RESTARTS) == count)
         assert eventually(lambda: any(request.done() for request in requests))
         server.http.post("/v1/requests/both/cancel").raise_for_status()
